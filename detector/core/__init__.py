@@ -1,0 +1,1 @@
+"""Boxes, images, the model card and errors: what every other part shares."""
