@@ -31,3 +31,10 @@ def intersections(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 def ious(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     shared = intersections(first, second)
     return shared / np.maximum(areas(first)[:, None] + areas(second) - shared, 1e-9)
+
+
+def mirror(boxes: np.ndarray, axis: int, extent: float) -> np.ndarray:
+    """Reflect x (axis 0) or y (axis 1). Coordinates are continuous, so x becomes W - x, with no - 1."""
+    mirrored = boxes.copy()
+    mirrored[:, [axis, axis + 2]] = extent - boxes[:, [axis + 2, axis]]
+    return mirrored

@@ -1,0 +1,83 @@
+"""Walking a coder over maps: every cell for a traced graph, or only those that pass for the runtime."""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from detector.coding.arrays import NUMPY, Array, ArrayOps
+from detector.coding.coder import Cells, Coder
+from detector.core.detections import Detections
+
+
+@dataclass(frozen=True)
+class Output:
+    """A back end's output as it was stored: a real value is (stored - zero_point) × scale."""
+
+    stored: np.ndarray
+    scale: float = 1.0
+    zero_point: int = 0
+
+    def holding(self, stored: np.ndarray) -> "Output":
+        return Output(stored, self.scale, self.zero_point)
+
+    def real(self) -> np.ndarray:
+        values = self.stored.astype(np.float32, copy=False)
+        if (self.scale, self.zero_point) == (1.0, 0):
+            return values
+        return (values - np.float32(self.zero_point)) * np.float32(self.scale)
+
+    def may_reach(self, value: float) -> np.ndarray:
+        """Flat indices of all that reach a real value. Rounding may add a few that fall just short."""
+        least = (value - 1e-3 * max(abs(value), 1e-3)) / self.scale + self.zero_point
+        return np.flatnonzero(self.stored >= (math.floor(least) if self.stored.dtype.kind in "iu" else least))
+
+
+def decode_passing(
+    coder: Coder, maps: Mapping[str, Output], confidence: float, activated: bool = False
+) -> Detections:
+    """Candidates from one image's (rows, columns, channels) maps. Only cells that pass the gate are read."""
+    gate = coder.quantities[0]
+    least = confidence if activated else _logit(confidence)
+    parts = []
+    for stride in coder.strides:
+        gate_map = maps[gate.map_name(stride)]
+        passing = gate_map.may_reach(least)
+        if not len(passing):
+            continue
+        rows, columns, slots = np.unravel_index(passing, gate_map.stored.shape)
+        values = {}
+        for quantity in coder.quantities:
+            output = maps[quantity.map_name(stride)]
+            by_slot = output.stored.reshape(*gate_map.stored.shape, quantity.depth)
+            raw = output.holding(by_slot[rows, columns, slots]).real()
+            values[quantity.name] = raw if activated else quantity.activate(NUMPY, raw)
+        cells = Cells(stride, np.stack([columns, rows], axis=1).astype(np.float32), slots)
+        boxes, scores = coder.boxes(NUMPY, values, cells), coder.scores(values)
+        parts.append(passing_scores(boxes, scores, coder.first_class(slots), confidence))
+    return Detections.concatenate(parts)
+
+
+def passing_scores(boxes: np.ndarray, scores: np.ndarray, first_class: np.ndarray, confidence: float) -> Detections:
+    """One candidate for each of the (N, K) scores that passes."""
+    passing = np.flatnonzero(scores >= np.float32(confidence))
+    rows, offsets = np.divmod(passing, scores.shape[1])
+    return Detections(boxes.take(rows, axis=0), scores.ravel()[passing], first_class[rows] + offsets)
+
+
+def decode_all(coder: Coder, ops: ArrayOps, maps: Mapping[str, Array]) -> Iterator[tuple[Array, dict[str, Array]]]:
+    """Each stride's boxes and activated values, as (batch, slots, cells, depth), from channels-last maps."""
+    slots = ops.constant(np.arange(coder.slots)[:, None])
+    for stride in coder.strides:
+        values = {}
+        for quantity in coder.quantities:
+            raw = maps[quantity.map_name(stride)]
+            _, rows, columns, _ = ops.shape(raw)
+            by_cell = ops.reshape(raw, (-1, rows * columns, coder.slots, quantity.depth))
+            values[quantity.name] = quantity.activate(ops, ops.transpose(by_cell, (0, 2, 1, 3)))
+        yield coder.boxes(ops, values, Cells(stride, ops.grid(rows, columns), slots)), values
+
+
+def _logit(probability: float) -> float:
+    return math.log(min(probability, 0.9999) / (1 - min(probability, 0.9999))) if probability > 0 else -1e4

@@ -1,0 +1,63 @@
+"""Boxes and labels drawn on RGB images."""
+
+import colorsys
+from collections.abc import Sequence
+from functools import lru_cache
+
+import cv2
+import numpy as np
+
+from detector.core.detections import Detections
+from detector.core.placement import Placement
+
+GOLDEN_RATIO = 0.618034
+Colour = tuple[int, int, int]
+
+
+def class_colour(class_id: int) -> Colour:
+    red, green, blue = colorsys.hsv_to_rgb((0.33 + class_id * GOLDEN_RATIO) % 1, 0.65, 1.0)
+    return round(255 * red), round(255 * green), round(255 * blue)
+
+
+def draw_detections(image: np.ndarray, found: Detections, class_names: Sequence[str]) -> np.ndarray:
+    found = found[::-1]  # the best label ends up on top
+    labels = [f"{class_names[id_]} {score:.2f}" for id_, score in zip(found.class_ids, found.scores, strict=True)]
+    return draw_boxes(image, found.boxes, found.class_ids, labels)
+
+
+def draw_boxes(image: np.ndarray, boxes: np.ndarray, class_ids: np.ndarray, labels: Sequence[str]) -> np.ndarray:
+    """A copy of the image with an outline for each box and, unless it is empty, its label."""
+    drawn = image.copy()
+    height, width = image.shape[:2]
+    thickness = max(1, round(max(height, width) / 500))
+    text_size = max(10, round(max(height, width) / 55))
+    corners = boxes.round().astype(int).tolist()
+    for (x1, y1, x2, y2), class_id in zip(corners, class_ids.tolist(), strict=True):
+        cv2.rectangle(drawn, (x1, y1), (x2, y2), class_colour(class_id), thickness)
+    for (x1, y1, _, _), class_id, label in zip(corners, class_ids.tolist(), labels, strict=True):
+        if label:
+            tag = _tag(label, class_colour(class_id), text_size)[:height, :width]
+            top = min(max(y1 - tag.shape[0], 0), height - tag.shape[0])
+            left = min(max(x1, 0), width - tag.shape[1])
+            drawn[top : top + tag.shape[0], left : left + tag.shape[1]] = tag
+    return drawn
+
+
+def contact_sheet(images: Sequence[np.ndarray], columns: int, side: int = 400) -> np.ndarray:
+    """The images in a grid, each fitted into a square."""
+    pitch = side + 4
+    sheet = np.full((-(-len(images) // columns) * pitch, min(columns, len(images)) * pitch, 3), 255, np.uint8)
+    for index, image in enumerate(images):
+        top, left = (pitch * place + 2 for place in divmod(index, columns))
+        placement = Placement.fit(image.shape[:2], (side, side), "letterbox")
+        sheet[top : top + side, left : left + side] = placement.paint(image)
+    return sheet
+
+
+@lru_cache(maxsize=1024)
+def _tag(text: str, colour: Colour, size: int) -> np.ndarray:
+    font = cv2.FontFace("sans")  # OpenCV's own, which falls back to its Unicode font
+    width = cv2.getTextSize((0, 0), text, (0, 0), font, size)[2]
+    tag = np.full((round(size * 1.3), width + 4, 3), colour, np.uint8)
+    cv2.putText(tag, text, (2, size), (0, 0, 0), font, size)
+    return tag

@@ -1,0 +1,1 @@
+"""COCO mAP, and parity between an export and its checkpoint."""

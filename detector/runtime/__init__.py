@@ -1,0 +1,1 @@
+"""From an image to boxes, on any back end. Nothing here imports torch."""

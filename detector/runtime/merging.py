@@ -1,0 +1,104 @@
+"""Turning the many candidates for an object into one box. Classes never affect each other."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import cv2
+import numpy as np
+
+from detector.core import boxes as geometry
+from detector.core.card import MergeMethod, Merging
+from detector.core.detections import Detections
+from detector.core.errors import InputError
+
+MOST_CANDIDATES = 30_000
+MOST_CLUSTERED = 3_000  # for each class: DBSCAN compares every pair
+
+
+def merge(candidates: Detections, merging: Merging, methods: Sequence[MergeMethod] | None = None) -> Detections:
+    """Best first. `methods`, one for each class, overrides the merging's own."""
+    if methods is not None:
+        of_candidates = np.array(methods)[candidates.class_ids]
+        parts = [merge(candidates[of_candidates == name], replace(merging, method=name)) for name in sorted(set(methods))]
+        return Detections.concatenate(parts).best()
+    if merging.method == "none":
+        return candidates.best()
+    if merging.method != "nms":
+        clusters = [
+            cluster
+            for class_id in np.unique(candidates.class_ids)
+            for cluster in _clusters(candidates[candidates.class_ids == class_id].best(MOST_CLUSTERED), merging)
+        ]
+        if merging.method == "dbscan":
+            return Detections.concatenate([_weighted_mean(cluster) for cluster in clusters]).best(merging.max_detections)
+        candidates = Detections.concatenate(clusters)
+    return nms(candidates, merging.iou, merging.max_detections)
+
+
+def nms(candidates: Detections, iou: float, limit: int) -> Detections:
+    """Greedy NMS. No box can suppress a better one, so it looks only as far down as it must to fill the limit."""
+    if len(candidates) < 2:
+        return candidates
+    depth = 2 * limit
+    while True:
+        best = _best(candidates, depth)
+        boxes = geometry.to_xywh(best.boxes.astype(np.float64))
+        kept = np.sort(np.concatenate([_survivors(boxes, members, iou) for members in _by_class(best.class_ids)]))
+        if len(kept) >= limit or depth >= min(len(candidates), MOST_CANDIDATES):
+            return best[kept[:limit]]
+        depth = min(3 * depth, MOST_CANDIDATES)
+
+
+def _best(candidates: Detections, count: int) -> Detections:
+    if len(candidates) > 2 * count:
+        least = np.partition(candidates.scores, -count)[-count]
+        candidates = candidates[np.flatnonzero(candidates.scores >= least)]
+    return candidates.best(count)
+
+
+def _by_class(class_ids: np.ndarray) -> list[np.ndarray]:
+    order = np.argsort(class_ids, kind="stable")
+    return np.split(order, np.flatnonzero(np.diff(class_ids[order])) + 1)
+
+
+def _survivors(boxes: np.ndarray, members: np.ndarray, iou: float) -> np.ndarray:
+    if len(members) == 1:
+        return members
+    ranks = np.arange(len(members), 0, -1, dtype=np.float32)  # OpenCV would drop a score of zero
+    return members[cv2.dnn.NMSBoxes(boxes[members], ranks, 0, iou)]  # type: ignore[arg-type]
+
+
+def _clusters(candidates: Detections, merging: Merging) -> list[Detections]:
+    """DBSCAN on 1 - IoU, each candidate weighing its score. Noise is dropped."""
+    try:
+        from sklearn.cluster import dbscan
+    except ImportError:
+        raise InputError(f"merge={merging.method} needs scikit-learn: pip install scikit-learn") from None
+
+    distances = np.maximum(1 - geometry.ious(candidates.boxes, candidates.boxes), 0)
+    weights = candidates.scores / merging.min_coverage
+    _, labels = dbscan(distances, eps=merging.eps, min_samples=1, metric="precomputed", sample_weight=weights)
+    return [candidates[labels == label] for label in range(labels.max() + 1)]
+
+
+def _weighted_mean(cluster: Detections) -> Detections:
+    """The score is the best member's. A sum, as in TAO, would leave 0..1 and favour large objects."""
+    return cluster[:1].with_boxes(np.average(cluster.boxes, axis=0, weights=cluster.scores + 1e-12)[None])
+
+
+def fuse(views: Sequence[Detections], merging: Merging) -> Detections:
+    """Weighted box fusion of each view's merged boxes: an object's box and score are averaged over the views."""
+    members = Detections.concatenate(views)
+    leaders = nms(members, merging.iou, len(members))
+    if not len(leaders):
+        return leaders
+    overlaps = geometry.ious(members.boxes, leaders.boxes) * (members.class_ids[:, None] == leaders.class_ids)
+    leader_of = overlaps.argmax(axis=1)
+    view_of = np.repeat(np.arange(len(views)), [len(view) for view in views])
+    weights = members.scores.astype(np.float64) + 1e-12
+    boxes = np.zeros((len(leaders), 4))
+    np.add.at(boxes, leader_of, members.boxes * weights[:, None])
+    boxes /= np.maximum(np.bincount(leader_of, weights, len(leaders)), 1e-12)[:, None]
+    scores = np.zeros((len(leaders), len(views)), np.float32)
+    np.maximum.at(scores, (leader_of, view_of), members.scores)
+    return Detections(boxes.astype(np.float32), scores.mean(axis=1), leaders.class_ids).best(merging.max_detections)

@@ -1,0 +1,59 @@
+"""ONNX files, run by ONNX Runtime."""
+
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+
+from detector.coding.decoding import Output
+from detector.core.card import Size
+from detector.core.errors import InputError, first_line
+from detector.runtime.backend import InputFormat
+
+INPUT_TYPES = {"tensor(float)": "f4", "tensor(float16)": "f2", "tensor(uint8)": "u1", "tensor(int8)": "i1"}
+FATAL_ONLY = 4
+
+
+class OnnxBackend:
+    def __init__(self, path: Path, threads: int) -> None:
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = threads
+        options.log_severity_level = FATAL_ONLY
+        # Without this, int8 products saturate on x86 processors that lack VNNI.
+        options.add_session_config_entry("session.x64quantprecision", "1")
+        # Threads that spin on after a run take the cores from image decoding.
+        options.add_session_config_entry("session.force_spinning_stop", "1")
+        providers = [
+            name
+            for name in onnxruntime.get_available_providers()
+            if name in ("CUDAExecutionProvider", "CPUExecutionProvider")
+        ]
+        try:
+            self._session = onnxruntime.InferenceSession(path, options, providers=providers)
+        except Exception as error:  # ONNX Runtime's errors share no narrower base
+            raise InputError(f"{path} is not an ONNX model that can be run: {first_line(error)}") from None
+
+        inputs = self._session.get_inputs()
+        shape = inputs[0].shape if len(inputs) == 1 else ()
+        if len(shape) != 4 or 3 not in (shape[1], shape[3]) or inputs[0].type not in INPUT_TYPES:
+            raise InputError(f"{path} is not an image detector: it must have one input, a batch of RGB images.")
+        dtype = np.dtype(INPUT_TYPES[inputs[0].type])
+        self._input_name = inputs[0].name
+        self._output_names = [output.name for output in self._session.get_outputs()]
+        self._format = InputFormat(dtype, shape[1] != 3, zero_point=-128 if dtype.kind == "i" else 0)
+        self._fixed_batch = shape[0] if isinstance(shape[0], int) else None
+        height, width = shape[1:3] if self._format.channels_last else shape[2:]
+
+        self.fixed_size: Size | None = (height, width) if isinstance(height, int) else None
+        self.batch_size = self._fixed_batch or 4
+        self.channels_last = False
+        self.metadata: dict[str, str] = self._session.get_modelmeta().custom_metadata_map
+
+    def run(self, canvases: np.ndarray) -> dict[str, Output]:
+        if self._fixed_batch and len(canvases) < self._fixed_batch:
+            canvases = np.resize(canvases, (self._fixed_batch, *canvases.shape[1:]))
+        outputs = self._session.run(None, {self._input_name: self._format.encode(canvases)})
+        return dict(zip(self._output_names, map(Output, outputs), strict=True))
+
+    def encode(self, canvases: np.ndarray) -> dict[str, np.ndarray]:
+        return {self._input_name: self._format.encode(canvases)}

@@ -1,0 +1,169 @@
+"""The one path from an image to boxes: place, run, decode, merge, map back."""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, fields, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from detector.core import boxes as geometry
+from detector.core.card import ModelCard, Size
+from detector.core.checking import checked, plain
+from detector.core.detections import Detections
+from detector.core.errors import require_choice
+from detector.core.images import read_image, read_reduced, to_rgb
+from detector.core.parallel import batched, map_ahead
+from detector.core.placement import Placement, scaled
+from detector.runtime import tiling
+from detector.runtime.backend import Backend
+from detector.runtime.merging import fuse, merge
+from detector.runtime.options import Plan, PredictOptions
+from detector.runtime.readers import build_reader
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+OPTION_NAMES = [field.name for field in fields(PredictOptions)]
+# Below this scale a JPEG is shrunk while it is decoded. Above it the gain is small, and not worth
+# a file's boxes differing in the last digits from those of the same pixels in an array.
+REDUCE_BELOW = 0.25
+VIEW_CONFIDENCE = 0.25  # times the threshold: a view's weak vote still counts in the mean over views
+
+
+@dataclass(frozen=True)
+class Frame:
+    """An image's pixels, perhaps already shrunk, and the size in which its boxes are wanted."""
+
+    pixels: np.ndarray
+    size: Size
+
+
+def read_frame(path: Path, card: ModelCard) -> Frame:
+    """An image file, in as much detail as the model's whole view needs."""
+
+    def scale_for(height: int, width: int) -> float:
+        scale = Placement.fit((height, width), card.image_size, card.resize).scale
+        return scale if scale <= REDUCE_BELOW else 1.0
+
+    return Frame(*read_reduced(path, scale_for))
+
+
+class Predictor:
+    """A loaded model. One instance may be called from several threads."""
+
+    def __init__(self, backend: Backend, card: ModelCard) -> None:
+        self.backend = backend
+        self.card = card
+        self._read = build_reader(card, backend.channels_last)
+
+    @property
+    def class_names(self) -> list[str]:
+        return list(self.card.class_names)
+
+    @property
+    def image_size(self) -> Size:
+        return self.card.image_size
+
+    def predict(self, image: "str | os.PathLike[str] | np.ndarray | Image", **options: Any) -> Detections:
+        """Find the objects in an image file, an RGB array or a PIL image. Options are `detector predict`'s."""
+        plan = self.plan(_checked_options(options))
+        return self.detect([self.frame(image, plan)], plan)[0]
+
+    def predict_all(self, images: Iterable[Any], **options: Any) -> Iterator[Detections]:
+        """`predict` for each image in turn, in batches and in constant memory."""
+        return self.stream(images, self.plan(_checked_options(options)))
+
+    def plan(self, options: PredictOptions) -> Plan:
+        return Plan.of(options, self.card, fixed_shape=self.backend.fixed_size is not None)
+
+    def stream(self, images: Iterable[Any], plan: Plan) -> Iterator[Detections]:
+        def detect(batch: list[Any]) -> list[Detections]:
+            return self.detect([self.frame(image, plan) for image in batch], plan)
+
+        # Two threads, so that one batch is decoded and merged while the other is in the network.
+        for found in map_ahead(detect, batched(images, 1 if plan.tile else self.backend.batch_size), threads=2):
+            yield from found
+
+    def frame(self, image: Any, plan: Plan) -> Frame:
+        if isinstance(image, Frame):
+            return image
+        if isinstance(image, str | os.PathLike) and not plan.tile:
+            return read_frame(Path(image), self.card)
+        pixels = read_image(Path(image)) if isinstance(image, str | os.PathLike) else to_rgb(image)
+        return Frame(pixels, pixels.shape[:2])
+
+    def detect(self, frames: Sequence[Frame], plan: Plan) -> list[Detections]:
+        placements = [Placement.fit(frame.size, self.card.image_size, self.card.resize) for frame in frames]
+        found = self._on_placements([frame.pixels for frame in frames], placements, plan)
+        if plan.tile:
+            found = [self._add_tiles(*parts, plan) for parts in zip(frames, placements, found, strict=True)]
+        return found
+
+    def candidates(self, canvases: Sequence[np.ndarray], thresholds: np.ndarray) -> list[Detections]:
+        """Each canvas's boxes before merging, in its own pixels."""
+        confidence, found = float(thresholds.min()), []
+        for batch in batched(canvases, self.backend.batch_size):
+            outputs = self.backend.run(np.stack(batch) if len(batch) > 1 else batch[0][None])
+            for index in range(len(batch)):
+                own = {name: output.holding(output.stored[index]) for name, output in outputs.items()}
+                found.append(_passing(self._read(own, confidence), thresholds))
+        return found
+
+    def _on_placements(self, images: Sequence[np.ndarray], placements: Sequence[Placement], plan: Plan) -> list[Detections]:
+        canvases = [placement.paint(pixels) for pixels, placement in zip(images, placements, strict=True)]
+        if plan.views:
+            merged = self._on_views(canvases, plan)
+        else:
+            merged = [merge(each, plan.merging, plan.methods) for each in self.candidates(canvases, plan.thresholds)]
+        return [_mapped_back(found, placement) for found, placement in zip(merged, placements, strict=True)]
+
+    def _on_views(self, canvases: Sequence[np.ndarray], plan: Plan) -> list[Detections]:
+        unmerged = "none" in (plan.methods or [plan.merging.method])
+        thresholds = plan.thresholds if unmerged else np.where(plan.thresholds > 1, 2, VIEW_CONFIDENCE * plan.thresholds)
+        by_view = []
+        for view in plan.views:
+            placement = view.placement(self.card.image_size, self.backend.fixed_size is not None)
+            found = self.candidates([view.paint(canvas, placement) for canvas in canvases], thresholds)
+            by_view.append([each.with_boxes(view.undo(each.boxes, placement)) for each in found])
+        by_image = zip(*by_view, strict=True)
+        if unmerged:
+            return [merge(Detections.concatenate(views), plan.merging, plan.methods) for views in by_image]
+        fused = (fuse([merge(view, plan.merging, plan.methods) for view in views], plan.merging) for views in by_image)
+        return [_passing(found, plan.thresholds) for found in fused]
+
+    def _add_tiles(self, frame: Frame, whole: Placement, whole_view: Detections, plan: Plan) -> Detections:
+        scale, canvas = plan.tile_scale or tiling.default_scale(whole.scale), self.card.image_size
+        windows = tiling.tile_windows(frame.size, canvas, scale)
+        if not len(windows):
+            return whole_view
+        width, height = geometry.sizes(windows[0]).tolist()
+        content = np.minimum(scaled((height, width), scale), canvas).tolist()
+        placement = Placement.centred((height, width), tuple(content), canvas)
+        tiles = []
+        for batch in batched(windows.tolist(), self.backend.batch_size):
+            crops = [frame.pixels[top:bottom, left:right] for left, top, right, bottom in batch]
+            tiles += self._on_placements(crops, [placement] * len(crops), plan)
+        # Each tile is merged already: what is left are the objects that two tiles both saw.
+        merging = plan.merging if plan.merging.method == "none" else replace(plan.merging, method="nms")
+        return merge(tiling.stitch(tiles, windows, whole_view, frame.size), merging)
+
+
+def _checked_options(options: dict[str, Any]) -> PredictOptions:
+    for name in options:
+        require_choice("option", name, OPTION_NAMES)
+    if isinstance(options.get("classes"), str | int):
+        options["classes"] = [options["classes"]]
+    return checked(plain(options), PredictOptions)
+
+
+def _passing(found: Detections, thresholds: np.ndarray) -> Detections:
+    x1, y1, x2, y2 = found.boxes.T
+    keep = (found.scores >= thresholds[found.class_ids]) & (x2 > x1) & (y2 > y1)
+    return found if keep.all() else found[keep]
+
+
+def _mapped_back(found: Detections, placement: Placement) -> Detections:
+    found = found.with_boxes(geometry.clip(placement.to_image(found.boxes), *placement.image))
+    return found[geometry.areas(found.boxes) > 0]  # a box on the padding alone clips to nothing
