@@ -1,0 +1,1 @@
+"""Labelled images, read from the files that labelling tools export."""

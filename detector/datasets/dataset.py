@@ -28,3 +28,4 @@ class Dataset:
     class_names: tuple[str, ...]
     splits: dict[str, list[Sample]]
     notes: list[str] = field(default_factory=list)
+    val_is_test: bool = False  # the files have no validation split, so "val" holds their test split

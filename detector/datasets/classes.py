@@ -1,0 +1,95 @@
+"""Keeping, dropping, renaming and matching classes, always by name."""
+
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from detector.core.errors import InputError, require_choice
+from detector.datasets.dataset import EVERY_CLASS, Dataset, Sample
+from detector.datasets.parsing import fold
+
+NAMES_SHOWN = 10
+_DROPPED = -2
+
+
+def match_names(names: Sequence[str], other_names: Sequence[str]) -> list[int | None]:
+    """Each name's index among the others: of the same name, or else of its only other spelling."""
+    exact = {name: index for index, name in reversed(list(enumerate(other_names)))}
+    unmatched, unclaimed = set(names) - exact.keys(), exact.keys() - set(names)
+    ours, theirs = Counter(map(fold, unmatched)), Counter(map(fold, unclaimed))
+    loose = {fold(name): exact[name] for name in unclaimed if ours[fold(name)] == theirs[fold(name)] == 1}
+    return [exact.get(name, loose.get(fold(name))) for name in names]
+
+
+def match_classes(dataset: Dataset, model_class_names: Sequence[str]) -> Dataset:
+    """Number the dataset's classes as a model does."""
+    new_ids = match_names(dataset.class_names, model_class_names)
+    unknown = [name for name, new_id in zip(dataset.class_names, new_ids, strict=True) if new_id is None]
+    if len(unknown) == len(new_ids):
+        raise InputError(
+            f"None of the dataset's classes ({_some(dataset.class_names)}) is one of the model's "
+            f"({_some(model_class_names)}). Pair them with rename_classes=."
+        )
+    notes = [f"Classes that the model lacks, left out with their boxes: {_some(unknown)}."] if unknown else []
+    return replace(_renumbered(dataset, new_ids, model_class_names), notes=dataset.notes + notes)
+
+
+def select_classes(
+    dataset: Dataset, keep: Sequence[str] | None, drop: Sequence[str], rename: Mapping[str, str]
+) -> Dataset:
+    """Rename once, then choose. A class can be chosen by its old name or its new one."""
+    if keep is None and not drop and not rename:
+        return dataset
+    old_names = dataset.class_names
+    renamed = {_spelt_as(name, old_names, "rename_classes"): new for name, new in rename.items()}
+    new_name = {name: renamed.get(name, name) for name in old_names}
+    known = list(dict.fromkeys([*old_names, *new_name.values()]))
+
+    def meant_by(names: Sequence[str], key: str) -> list[str]:
+        spelt = [_spelt_as(name, known, key) for name in names]
+        return [
+            old for name in spelt for old in [old for old, new in new_name.items() if new == name] or [name]
+        ]
+
+    dropped = set(meant_by(drop, "drop_classes"))
+    kept = dict.fromkeys(
+        old for old in (old_names if keep is None else meant_by(keep, "classes")) if old not in dropped
+    )
+    if not kept:
+        raise InputError(f"classes= and drop_classes= leave none of the classes: {_some(old_names)}.")
+    ids = {name: index for index, name in enumerate(dict.fromkeys(new_name[old] for old in kept))}
+    return _renumbered(dataset, [ids[new_name[old]] if old in kept else None for old in old_names], list(ids))
+
+
+def _spelt_as(name: str, choices: Sequence[str], key: str) -> str:
+    (index,) = match_names([name], choices)
+    spelling = name if index is None else choices[index]
+    require_choice(f"class in {key}=", spelling, choices)
+    return spelling
+
+
+def _renumbered(dataset: Dataset, new_ids: Sequence[int | None], class_names: Sequence[str]) -> Dataset:
+    # EVERY_CLASS is -1, so it looks up the last entry: itself.
+    table = np.array([*(_DROPPED if new_id is None else new_id for new_id in new_ids), EVERY_CLASS], np.int64)
+
+    def renumber(sample: Sample) -> Sample:
+        class_ids = table[sample.class_ids]
+        kept = class_ids != _DROPPED
+        areas = None if sample.areas is None else sample.areas[kept]
+        return replace(
+            sample,
+            boxes=sample.boxes[kept],
+            class_ids=class_ids[kept],
+            ignored=sample.ignored[kept],
+            areas=areas,
+        )
+
+    splits = {split: list(map(renumber, samples)) for split, samples in dataset.splits.items()}
+    return replace(dataset, class_names=tuple(class_names), splits=splits)
+
+
+def _some(names: Collection[str]) -> str:
+    more = f" and {len(names) - NAMES_SHOWN} more" if len(names) > NAMES_SHOWN else ""
+    return ", ".join(list(names)[:NAMES_SHOWN]) + more

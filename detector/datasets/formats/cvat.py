@@ -1,0 +1,113 @@
+"""CVAT's own XML: one file for all of a task's images, or for the tracks through a video's frames."""
+
+import math
+import re
+from pathlib import Path
+from xml.etree.ElementTree import Element
+
+from detector.core.errors import InputError
+from detector.datasets.findings import Findings
+from detector.datasets.index_files import Index, read_index_files
+from detector.datasets.inventory import Inventory
+from detector.datasets.labels import (
+    Box,
+    Contents,
+    Corners,
+    Labels,
+    NoAreaError,
+    enclosing,
+    parse_each,
+    stated_size,
+)
+from detector.datasets.parsing import class_name, flag, line_of, number, read_head, read_xml
+from detector.datasets.splits import split_named
+
+_ROOT = re.compile(r"<(\w+:)?annotations[\s>]", re.IGNORECASE)
+_WITHOUT_AREA = ("tag", "points", "polyline", "skeleton", "cuboid")
+_IGNORE_ATTRIBUTES = ("difficult", "iscrowd", "is_crowd")
+
+
+def recognise(inventory: Inventory) -> Path | None:
+    return next(iter(_index_files(inventory)), None)
+
+
+def read(inventory: Inventory) -> Contents:
+    return read_index_files(inventory, _index_files(inventory), _parse_file)
+
+
+def _index_files(inventory: Inventory) -> list[Path]:
+    if inventory.index:
+        return [inventory.index]
+    files = (file for file in inventory.files(".xml") if not inventory.images.has(file.stem))
+    return [file for file in files if _ROOT.search(read_head(file))]
+
+
+def _parse_file(file: Path, findings: Findings) -> Index:
+    root = read_xml(file)
+    if root.tag != "annotations":
+        raise InputError(f"{file} is not a CVAT export. For Pascal VOC, point data= at the dataset's folder.")
+
+    def parse_image(image: Element, line: int) -> tuple[Labels, str | None]:
+        boxes = parse_each(((line_of(shape), shape) for shape in image), _parse_shape, file, findings)
+        size = stated_size(image.get("height"), image.get("width"))
+        return Labels(file, boxes, size=size, image_name=image.attrib["name"]), split_named(
+            [image.get("subset", "")]
+        )
+
+    images = ((line_of(image), image) for image in [*root.iterfind("image"), *_frames_of_tracks(root)])
+    declared = (
+        (line_of(label), label.findtext("name"))
+        for label in root.iterfind("meta//labels/label")
+        if label.findtext("type") not in _WITHOUT_AREA
+    )
+    names = parse_each(declared, lambda name, line: class_name(name), file, findings)
+    return parse_each(images, parse_image, file, findings), names
+
+
+def _frames_of_tracks(root: Element) -> list[Element]:
+    """A video's shapes, regrouped as <image> elements under the names that CVAT gives its frames."""
+    frames: dict[str, Element] = {}
+    size = {side: root.findtext(f"meta//original_size/{side}", "") for side in ("height", "width")}
+    for track in root.iterfind("track"):
+        for shape in track:
+            name = f"frame_{shape.get('frame', ''):0>6}"
+            frame = frames.setdefault(name, Element("image", track.attrib | size | {"name": name}))
+            if shape.get("outside") != "1":
+                shape.set("label", track.get("label", ""))
+                frame.append(shape)
+    return list(frames.values())
+
+
+def _parse_shape(shape: Element, line: int) -> Box:
+    if shape.tag in _WITHOUT_AREA:
+        raise NoAreaError(shape.tag)
+    marks = (
+        mark.text
+        for mark in shape.iterfind("attribute")
+        if mark.get("name", "").lower() in _IGNORE_ATTRIBUTES
+    )
+    return Box(class_name(shape.get("label")), _corners(shape), line, any(map(flag, marks)))
+
+
+def _corners(shape: Element) -> Corners:
+    def numbers(*names: str) -> list[float]:
+        return [number(shape.attrib[name]) for name in names]
+
+    angle = math.radians(number(shape.get("rotation", 0)))
+    cos, sin = abs(math.cos(angle)), abs(math.sin(angle))
+    match shape.tag:
+        case "box":
+            x1, y1, x2, y2 = numbers("xtl", "ytl", "xbr", "ybr")
+            x, y, across, down = (x1 + x2) / 2, (y1 + y2) / 2, (x2 - x1) / 2, (y2 - y1) / 2
+            across, down = across * cos + down * sin, across * sin + down * cos
+        case "ellipse":
+            x, y, across, down = numbers("cx", "cy", "rx", "ry")
+            across, down = math.hypot(across * cos, down * sin), math.hypot(across * sin, down * cos)
+        case "mask":
+            left, top, width, height = numbers("left", "top", "width", "height")
+            return left, top, left + width, top + height
+        case "polygon":
+            return enclosing([number(value) for value in re.split("[,;]", shape.attrib["points"])])
+        case _:
+            raise ValueError(f"<{shape.tag}> is not one of CVAT's shapes")
+    return x - across, y - down, x + across, y + down

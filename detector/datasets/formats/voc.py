@@ -1,0 +1,50 @@
+"""Pascal VOC: an XML file per image.
+
+Coordinates are taken as written. The original counts from 1, but the tools that write it today count from 0.
+"""
+
+import re
+from pathlib import Path
+from xml.etree.ElementTree import Element
+
+from detector.core.errors import InputError
+from detector.datasets.findings import Findings
+from detector.datasets.inventory import Inventory
+from detector.datasets.label_files import LabelFiles
+from detector.datasets.labels import Box, Contents, Labels, parse_each, stated_size
+from detector.datasets.parsing import class_name, flag, line_of, number, read_xml
+
+_CORNERS = ("xmin", "ymin", "xmax", "ymax")
+_FILES = LabelFiles(
+    ".xml", re.compile(r"<(\w+:)?annotation[\s>/]", re.IGNORECASE).search, name_their_image=True
+)
+recognise = _FILES.recognise
+
+
+def read(inventory: Inventory) -> Contents:
+    return Contents(_FILES.read(inventory, _parse_file))
+
+
+def _parse_file(file: Path, findings: Findings) -> Labels:
+    root = read_xml(file)
+    if root.tag != "annotation":
+        raise InputError(f"{file} starts with <{root.tag}>, where Pascal VOC has <annotation>.")
+    objects = ((line_of(element), element) for element in root.iter("object"))
+    return Labels(
+        file,
+        parse_each(objects, _parse_object, file, findings),
+        size=stated_size(root.findtext("size/height"), root.findtext("size/width")),
+        image_name=root.findtext("filename", "").strip(),
+    )
+
+
+def _parse_object(element: Element, line: int) -> Box:
+    """Only the object's own children count: a <part> has a name and a box as well."""
+    outlines = element.findall("bndbox")
+    if len(outlines) != 1:
+        raise ValueError(f"the object has {len(outlines)} <bndbox> elements, and needs one")
+    written = {child.tag: child.text or "" for child in outlines[0]}
+    x1, y1, x2, y2 = (number(written[corner]) for corner in _CORNERS)
+    return Box(
+        class_name(element.findtext("name")), (x1, y1, x2, y2), line, flag(element.findtext("difficult"))
+    )

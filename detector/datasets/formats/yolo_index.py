@@ -1,0 +1,147 @@
+"""YOLO's data.yaml and Darknet's obj.data: which images are in which split."""
+
+import re
+from pathlib import Path, PurePosixPath
+from typing import Any, NamedTuple
+
+from detector.core.errors import InputError
+from detector.datasets.inventory import Inventory, exists, normalised
+from detector.datasets.parsing import numbered_lines, read_head, read_text, read_yaml
+from detector.datasets.split_lists import Listing, read_list
+from detector.datasets.splits import SPLIT_WORDS, splits_of_folders
+
+SUFFIXES = (".yaml", ".yml", ".data")
+_NAMES_KEY = re.compile(r"""^[ \t{]*["']?names["']?[ \t]*[:=]""", re.MULTILINE | re.IGNORECASE)
+_NOTHING = ("", "~", "null", "None")
+
+
+class Index(NamedTuple):
+    file: Path
+    settings: dict[str, Any]
+
+
+def find_index(inventory: Inventory) -> Index | None:
+    if inventory.index:
+        return read_index(inventory.index)
+    usual = ("data", "dataset", "obj")
+    files = [
+        file
+        for file in inventory.files(*SUFFIXES)
+        if file.stem.lower() in usual or _NAMES_KEY.search(read_head(file))
+    ]
+    files = [file for file in files if file.suffix != ".data"] or files
+    depth = min((len(file.parts) for file in files), default=0)
+    indexes = [read_index(file) for file in files if len(file.parts) == depth]
+    for other in indexes[1:]:
+        if (other.file.parent, other.settings) != (indexes[0].file.parent, indexes[0].settings):
+            raise InputError(
+                f"{indexes[0].file} and {other.file} both describe a dataset. Point data= at one."
+            )
+    return next(iter(indexes), None)
+
+
+def read_index(file: Path) -> Index:
+    if file.suffix.lower() == ".data":
+        settings = dict(line.partition("=")[::2] for _, line in numbered_lines(read_text(file)))
+    else:
+        settings = read_yaml(file)
+    if not isinstance(settings, dict):
+        raise InputError(f"{file} should hold keys such as train, val and names.")
+    stripped = {key: value.strip() if isinstance(value, str) else value for key, value in settings.items()}
+    return Index(
+        file, {key.strip().lower(): value for key, value in stripped.items() if value not in _NOTHING}
+    )
+
+
+def list_images(index: Index, inventory: Inventory) -> Listing:
+    """The images of each split. The folders that hold them, and their labels, join the inventory."""
+    notes, home = inventory.findings.notes, index.file.parent
+    entries = _entries(index)
+    base = _base([entry for _, entry in entries], home)
+    listing: Listing = {}
+    for split, entry in entries:
+        place = resolve(entry, base, home)
+        images = _images_at(place, inventory) if place else _images_of_split(split, home, inventory)
+        if not images:
+            notes.append(f"{index.file.name}: no images were found for {split}: {entry}, which is left out.")
+            continue
+        if place != normalised(home / entry):
+            notes.append(f"{index.file.name}: {split}: {entry} is {place or images[0].parent}")
+        listing.setdefault(split, []).extend(images)
+    # With not one path of use, the dataset's folders and lists are left to speak for themselves.
+    if not listing:
+        inventory.include(home)
+    return listing
+
+
+def resolve(entry: PurePosixPath, base: Path | None, home: Path) -> Path | None:
+    """A path as it is written, or else the longest end of it that exists in the index file's folder."""
+    parts = _without_prefix(entry).parts
+    # `valid/images` must not shrink to `images`, which would be another split's.
+    shortest = 2 if len(parts) > 1 and parts[-2].lower() in SPLIT_WORDS else 1
+    ends = [home.joinpath(*parts[start:]) for start in range(len(parts) - shortest + 1)]
+    as_written = [normalised((base or home) / entry)] if base or entry.is_absolute() else []
+    return next(filter(exists, as_written + ends), None)
+
+
+def as_path(text: str) -> PurePosixPath:
+    """A path from any system. A drive letter becomes a root that is not there."""
+    return PurePosixPath(re.sub(r"^(?=[A-Za-z]:)", "/", text.replace("\\", "/")))
+
+
+def _entries(index: Index) -> list[tuple[str, PurePosixPath]]:
+    prefix = index.settings.get("path", "")
+    entries = []
+    for key, value in index.settings.items():
+        if key in SPLIT_WORDS and key != "eval":  # Darknet's `eval` names a metric.
+            for text in value if isinstance(value, list) else [value]:
+                if not isinstance(text, str) or not isinstance(prefix, str):
+                    raise InputError(
+                        f"{index.file}: path must be a path, and {key} a path or a list of them."
+                    )
+                entries.append((SPLIT_WORDS[key], as_path(prefix) / as_path(text)))
+    return entries
+
+
+def _base(entries: list[PurePosixPath], home: Path) -> Path | None:
+    """The one folder from which all relative paths start, or None if they only make sense shortened."""
+    relative = [entry for entry in entries if not entry.is_absolute()]
+    # Roboflow writes ../train/images for its own train/images, even if a stranger's lies one folder up.
+    if any(".." in entry.parts and exists(home / _without_prefix(entry)) for entry in relative):
+        return None
+    bases = (home, home / "datasets", home.parent)  # Training scripts run from the last two.
+    for base in bases:
+        if any(exists(normalised(base / entry)) for entry in relative):
+            return base
+        if any(resolve(entry, None, home) for entry in relative):
+            break
+    return None
+
+
+def _without_prefix(entry: PurePosixPath) -> PurePosixPath:
+    return PurePosixPath(*(part for part in entry.parts if part not in ("..", entry.anchor)))
+
+
+def _images_at(place: Path, inventory: Inventory) -> list[Path]:
+    if place.is_dir():
+        inventory.include(place)
+        images = inventory.images.within(
+            folder for folder in inventory.images.by_folder if folder.is_relative_to(place)
+        )
+    else:
+        inventory.include(inventory.root if place.is_relative_to(inventory.root) else place.parent)
+        images = read_list(inventory, place)
+    for folder in {image.parent for image in images}:
+        for position, part in enumerate(folder.parts):
+            if part.lower() == "images":
+                inventory.include(Path(*folder.parts[:position], "labels", *folder.parts[position + 1 :]))
+    return images
+
+
+def _images_of_split(split: str, home: Path, inventory: Inventory) -> list[Path]:
+    """For a path that leads nowhere, such as `val/images` where the folder is called `valid`."""
+    inventory.include(home)
+    folders = splits_of_folders(
+        {folder for folder in inventory.images.by_folder if folder.is_relative_to(home)}
+    )
+    return inventory.images.within(sorted(folder for folder, named in folders.items() if named == split))

@@ -1,0 +1,59 @@
+"""What the formats with one file for many images share: choosing the files and finding their images."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from detector.core.errors import InputError
+from detector.datasets.findings import Findings
+from detector.datasets.inventory import Inventory
+from detector.datasets.labels import Contents, LabelledImage, Labels
+from detector.datasets.splits import split_named, splits_of_folders
+
+# The labels of each image with the split that the file states for it, and the file's class names.
+Index = tuple[list[tuple[Labels, str | None]], Sequence[str]]
+
+
+def read_index_files(
+    inventory: Inventory, files: list[Path], parse: Callable[[Path, Findings], Index]
+) -> Contents:
+    findings = inventory.findings
+    inventory.include(inventory.root)
+    folder_splits = splits_of_folders({file.parent for file in files})
+    splits = {file: split_named([file.stem]) or folder_splits[file.parent] for file in files}
+    if {"train", "val"} <= set(splits.values()):  # Any other file is the whole that they were cut from.
+        for file in [file for file in files if splits[file] is None]:
+            findings.warn("Annotation files that name no split, left out", file)
+            del splits[file]
+
+    images: dict[tuple[Path, str | None], LabelledImage] = {}
+    class_names: list[str] = []
+    for file in sorted(splits, key=lambda file: splits[file] != "train"):  # Training's class order leads.
+        try:
+            entries, names = parse(file, findings)
+        except InputError as error:
+            findings.errors.append(str(error))
+            continue
+        class_names += names
+        found = inventory.find_listed((labels.image_name for labels, _ in entries), file)
+        if entries and not found:
+            findings.errors.append(
+                f"{file}: none of its images, such as {entries[0][0].image_name}, is in {inventory.root}. "
+                "Point data= at the folder that holds both."
+            )
+        rivals = set()
+        for labels, stated_split in entries:
+            if (path := found.get(labels.image_name)) is None:
+                continue
+            split = stated_split or splits[file]
+            first = images.setdefault((path, split), LabelledImage(path, labels, split)).labels
+            if first.source is not file:
+                rivals.add(first.source)
+            elif first is not labels:
+                findings.warn("Images listed twice, their boxes joined", f"{labels.image_name} in {file}")
+                first.boxes += labels.boxes
+        findings.errors += [
+            f"{rival} and {file} label the same images. Point data= at the one to use."
+            for rival in sorted(rivals)
+        ]
+    inventory.report_unlisted({path for path, _ in images})
+    return Contents(list(images.values()), class_names)

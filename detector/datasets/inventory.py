@@ -1,0 +1,88 @@
+"""The files of a dataset, listed once for all the readers."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from pathlib import Path
+
+from detector.core.images import IMAGE_SUFFIXES, walk
+from detector.datasets.findings import Findings
+from detector.datasets.locating import ImageFinder
+
+# Previews and annotations of our own, left by a command that was run inside the dataset.
+_OUTPUT_FOLDER = re.compile(r"runs/(train|check|predict|evaluate|export)(-\d+)?")
+
+
+class Inventory:
+    def __init__(self, root: Path, index: Path | None, findings: Findings) -> None:
+        self.root = root
+        self.index = index  # the file that data= named, unless it named the folder
+        self.findings = findings
+        self.images = ImageFinder(findings)
+        self._files: dict[str, dict[Path, list[Path]]] = defaultdict(dict)
+        self._listed: set[Path] = set()
+
+    def include(self, top: Path) -> None:
+        """List a folder and those below it, if it exists and has not been listed."""
+        if top in self._listed or not (exists(top) and top.is_dir()):
+            return
+        for folder, names in walk(top):
+            is_output = _OUTPUT_FOLDER.fullmatch("/".join(folder.parts[len(top.parts) :][:2]))
+            if folder in self._listed or is_output:
+                continue
+            self._listed.add(folder)
+            image_names = []
+            for name in names:
+                suffix = name[name.rfind(".") :].lower()
+                if suffix in IMAGE_SUFFIXES:
+                    image_names.append(name)
+                else:
+                    self._files[suffix].setdefault(folder, []).append(folder / name)
+            if image_names:
+                self.images.add(folder, image_names)
+
+    def by_folder(self, suffix: str) -> dict[Path, list[Path]]:
+        return self._files[suffix]
+
+    def files(self, *suffixes: str) -> list[Path]:
+        return [file for suffix in suffixes for files in self._files[suffix].values() for file in files]
+
+    def find_listed(self, references: Iterable[str], index: Path) -> dict[str, Path]:
+        """The image for each path that an index file lists. Those that are nowhere are reported."""
+        by_written_folder: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+        for reference in dict.fromkeys(references):
+            written, _, name = reference.strip().replace("\\", "/").rpartition("/")
+            by_written_folder[written][name].append(reference)
+
+        found = {}
+        for written, names in by_written_folder.items():
+            wanted = normalised(index.parent / written)
+            if wanted not in self._listed and any(exists(wanted / name) for name in names if name):
+                self.include(wanted)
+            images = self.images.locate(names, wanted, hint=index.stem)
+            found |= {reference: image for name, image in images.items() for reference in names[name]}
+            for name in sorted(names.keys() - images.keys()):
+                self.findings.warn("Listed images that are missing, left out", f"{names[name][0]} in {index}")
+            if written and images and (actual := next(iter(images.values())).parent) != wanted:
+                self.findings.warn(
+                    "Paths resolved inside the dataset", f"{written} in {index.name} is {actual}"
+                )
+        return found
+
+    def report_unlisted(self, listed: set[Path]) -> None:
+        # Beside one index file lie the images of the other splits, which nobody would miss.
+        folders = {image.parent for image in listed} if self.index else self.images.by_folder
+        for image in self.images.within(sorted(folders)):
+            if image not in listed:
+                self.findings.warn("Images that no index lists, left out", image)
+
+
+def exists(path: Path) -> bool:
+    """`Path.exists` raises for a path into someone else's home folder, and stale paths often lead there."""
+    return os.path.exists(path)  # noqa: PTH110
+
+
+def normalised(path: Path) -> Path:
+    """Without `..`, but with its links: labels lie beside a linked folder, not beside its target."""
+    return Path(os.path.normpath(path))

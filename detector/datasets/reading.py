@@ -1,0 +1,109 @@
+"""From the path that a user gave to a dataset: recognising the format, and running its reader."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import NoReturn
+
+from detector.core.errors import InputError, require_choice
+from detector.datasets.assembly import assemble
+from detector.datasets.classes import select_classes
+from detector.datasets.dataset import Dataset
+from detector.datasets.findings import Findings, NoLabelsError
+from detector.datasets.formats import coco, cvat, kitti, labelme, voc, yolo, yolo_index
+from detector.datasets.inventory import Inventory, exists
+from detector.datasets.locating import names_a_kind
+
+__all__ = ["FORMATS", "DatasetOptions", "NoLabelsError", "read_dataset", "survey"]
+
+FORMATS = {"yolo": yolo, "coco": coco, "voc": voc, "kitti": kitti, "cvat": cvat, "labelme": labelme}
+_INDEX_FORMATS = {".json": "coco", ".xml": "cvat"} | dict.fromkeys(yolo_index.SUFFIXES, "yolo")
+
+
+@dataclass(frozen=True)
+class DatasetOptions:
+    format: str | None = None  # data_format=
+    keep: tuple[str, ...] | None = None  # classes=
+    drop: tuple[str, ...] = ()  # drop_classes=
+    rename: Mapping[str, str] = field(default_factory=dict)  # rename_classes=
+
+
+_DEFAULTS = DatasetOptions()
+
+
+def read_dataset(path: Path, options: DatasetOptions = _DEFAULTS) -> Dataset:
+    """Read a dataset's folder or index file. Of the images, only the headers are read."""
+    dataset, findings = survey(path, options)
+    findings.raise_errors()
+    return dataset
+
+
+def survey(path: Path, options: DatasetOptions) -> tuple[Dataset, Findings]:
+    """All that can be read of a dataset, and all that is wrong with it."""
+    findings = Findings()
+    inventory = _take_inventory(path, findings)
+    format_name = _choose_format(inventory, options.format)
+    contents = FORMATS[format_name].read(inventory)
+    if not contents.images and not findings.errors:
+        _refuse_unlabelled(inventory, format_name if options.format else None)
+    dataset = assemble(inventory.root, format_name, contents, findings)
+    if dataset.class_names:
+        dataset = select_classes(dataset, options.keep, options.drop, options.rename)
+    samples = (sample for split in dataset.splits.values() for sample in split)
+    if not findings.errors and all(sample.ignored.all() for sample in samples):
+        findings.errors.append("\n".join([f"{path} has not one box to use.", *findings.summary()]))
+    return replace(dataset, notes=findings.summary()), findings
+
+
+def _take_inventory(path: Path, findings: Findings) -> Inventory:
+    if not exists(path):
+        raise InputError(f"The dataset {path} does not exist.")
+    if path.is_dir():
+        inventory = Inventory(path.resolve(), None, findings)
+        inventory.include(inventory.root)
+        return inventory
+    if path.suffix.lower() not in _INDEX_FORMATS or not path.is_file():
+        raise InputError(
+            f"{path} is not a data.yaml, a COCO JSON or a CVAT XML file. "
+            "Point data= at one of those or at the dataset's folder, unpacked."
+        )
+    folder = path.parent.resolve()
+    # The images of annotations/train.json lie beside that folder, not in it.
+    return Inventory(folder.parent if names_a_kind(folder.name) else folder, folder / path.name, findings)
+
+
+def _choose_format(inventory: Inventory, requested: str | None) -> str:
+    if requested is not None:
+        requested = requested.lower()
+        require_choice("data_format", requested, FORMATS)
+    if inventory.index:
+        implied = _INDEX_FORMATS[inventory.index.suffix.lower()]
+        if requested not in (None, implied):
+            raise InputError(
+                f"For data_format={requested}, point data= at a folder, not at {inventory.index}."
+            )
+        return implied
+    if requested:
+        return requested
+    evidence = {name: file for name, reader in FORMATS.items() if (file := reader.recognise(inventory))}
+    if len(evidence) > 1:
+        ways = " or as ".join(
+            f"{name} ({file.relative_to(inventory.root)})" for name, file in evidence.items()
+        )
+        raise InputError(
+            f"{inventory.root} could be read as {ways}. Choose with data_format={'|'.join(evidence)}."
+        )
+    # Text files that are all empty or damaged resemble nothing, and a data.yaml may point elsewhere.
+    return next(iter(evidence), "yolo")
+
+
+def _refuse_unlabelled(inventory: Inventory, format_name: str | None) -> NoReturn:
+    root = inventory.root
+    if not inventory.images.by_folder:
+        raise InputError("\n".join([f"There are no images in {root}.", *inventory.findings.summary()]))
+    lines = [f"{root} has images, but no labels for them as {format_name or ', '.join(FORMATS)}."]
+    if names_a_kind(root.name):
+        lines.append("If they lie beside it, point data= at the folder that holds both.")
+    if unread := inventory.files(".json", ".xml", ".csv", ".txt"):
+        lines.append(f"Files such as {unread[0]} were not recognised, or match no image's name.")
+    raise NoLabelsError(" ".join(lines))
