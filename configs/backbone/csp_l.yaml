@@ -1,0 +1,4 @@
+family: csp
+width: 1.0
+depth: 1.0
+activation: silu

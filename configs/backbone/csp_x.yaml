@@ -1,0 +1,4 @@
+family: csp
+width: 1.25
+depth: 1.33
+activation: silu

@@ -1,0 +1,6 @@
+defaults:
+  - timm
+  - _self_
+
+name: resnet50.a1_in1k
+width: 0.5

@@ -1,0 +1,29 @@
+defaults:
+  - common/dataset
+  - _self_
+
+model: null             # a checkpoint or a YOLOv5 .pt
+format: null            # onnx or tflite; by default from out= or target=, or else onnx
+precision: null         # fp32, fp16 or int8; by default fp32 for ONNX and int8 for TFLite
+target: null            # raw, yolov5, deepstream, peoplenet or detections
+image_size: null        # the model's own
+out: null               # by default beside the checkpoint
+calibration: null       # other images to calibrate on than those of data=
+calibration_images: 64
+opset: 17               # ONNX
+dynamic: false          # ONNX: any batch and size
+input_type: null        # int8 or uint8, for an int8 TFLite file with target=raw
+confidence: 0.001       # target=detections: the lowest score that the file reports
+max_detections: null    # the model's own
+sample: false           # also write FILE.sample.npz: one input and its outputs
+
+parity:
+  enabled: true
+  images: 500                  # at most
+  float_map_change: 0.001
+  int8_map_kept: 0.95          # an int8 file must keep this share of the mAP...
+  int8_map_loss: 0.01          # ...or lose less than this
+  float_agreement: 0.98        # the share of detections that must match
+  int8_agreement: 0.85
+  fp32_candidate_error: 0.001  # in score, and as a share of the input's side in box
+  fp16_candidate_error: 0.05

@@ -1,0 +1,23 @@
+name: gridbox
+neck: fusion
+resize: stretch
+coder:
+  stride: 16  # or 8, for small objects
+loss:
+  kind: quality  # or tao
+  box: 2.0
+  coverage: 1.0
+  l1: 0.5
+  power: 1
+  focal: 2
+  ellipse:
+    radius: 0.5
+    min_radius: 0.75
+    dead_zone: 0.0
+    keep_shape: false
+merging:
+  method: nms
+  iou: 0.5
+  eps: 0.3
+  min_coverage: 0.25
+  max_detections: 300

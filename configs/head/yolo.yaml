@@ -1,0 +1,23 @@
+name: yolo
+neck: pan
+resize: letterbox
+coder:
+  strides: [8, 16, 32]
+  anchors:  # width and height in pixels, for each stride
+    - [[10, 13], [16, 30], [33, 23]]
+    - [[30, 61], [62, 45], [59, 119]]
+    - [[116, 90], [156, 198], [373, 326]]
+loss:
+  box: 3.0
+  objectness: 1.0
+  classes: 0.5
+  topk: 0
+  focal: 0
+  reach: 4.0
+  per_object: 0
+merging:
+  method: nms
+  iou: 0.6
+  eps: 0.3
+  min_coverage: 0.25
+  max_detections: 300

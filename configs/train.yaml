@@ -1,0 +1,57 @@
+defaults:
+  - common/dataset
+  - _self_
+  - head: yolo
+  - backbone: mobilenetv4
+  - experiment: null
+
+classes: null         # keep only these
+weights: null         # a checkpoint or a YOLOv5 .pt to start from; it brings its architecture
+pretrained: true      # ImageNet weights for a timm backbone: true, false, or a local file
+image_size: 320       # or [height,width]
+epochs: null          # null here and below: fitted to the dataset and the machine
+batch_size: null      # for each device
+seed: 0
+out: null             # runs/train, runs/train-2, ...
+resume: null          # an earlier run's folder
+freeze: null          # freeze the backbone down to this stride: 0, 2, 4, 8, 16 or 32
+refit_anchors: true   # when they do not fit the objects
+class_weights: {}     # in the loss: {cyclist:8,pedestrian:4}
+thresholds: {}        # the model's default confidence by class: {person:0.4}
+tile: false           # train on crops, for large frames with small objects
+tile_scale: null      # input pixels per image pixel in a tile
+qat: false            # quantisation-aware fine-tuning of weights=
+validate_every: null  # epochs; the last is always validated
+workers: null         # loader processes
+cache_gb: 1.0         # for decoded images, on each machine
+logger: null          # tensorboard, csv, wandb, mlflow or comet
+logger_options: {}    # that logger's arguments
+
+optimizer:
+  learning_rate: 0.002
+  backbone_factor: 1.0  # the backbone's rate, relative to the rest
+  weight_decay: 0.02
+  warmup: 0.05          # share of the steps
+  ema: 0.05             # share of the steps so far that the averaged weights look back over
+  muon: 0
+  hold: 0
+  head_factor: 1
+  momentum: 0.9
+
+augment:
+  mosaic: 0.5       # chance that an image is made of four
+  scale: 0.3        # up to 1 + this times larger or smaller
+  aspect: 0.1
+  shift: 0.1
+  flip_lr: 0.5
+  flip_ud: 0.0
+  hue: 0.015        # of a full turn
+  saturation: 0.4
+  brightness: 0.3
+  window: 1.0       # the side of the training canvas, relative to image_size, until the calm
+  calm: 0.25        # the last share of the run: no mosaic, a third of the scaling, the full canvas
+
+trainer:            # any argument of Lightning's Trainer
+  accelerator: auto
+  devices: 1
+  precision: null   # mixed where the hardware makes it faster

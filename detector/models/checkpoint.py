@@ -1,0 +1,90 @@
+"""Checkpoints: tensors and plain data, so that opening one runs nothing from it."""
+
+import zipfile
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import torch
+from torch import Tensor
+
+from detector.core.card import ModelCard, parse_card
+from detector.core.checking import plain
+from detector.core.errors import InputError, first_line
+from detector.core.files import atomic
+from detector.models.network import Architecture, Network
+from detector.models.yolov5 import read_yolov5
+
+OWN_KEY = "detector"
+WEIGHTS_PREFIX = "network."  # as Lightning names them, so that best.ckpt and last.ckpt read alike
+
+Ranges = dict[str, tuple[float, float]]
+
+
+@dataclass(frozen=True)
+class Description:
+    """All that a checkpoint holds beside its card and tensors."""
+
+    architecture: Architecture
+    data: dict[str, Any] = field(default_factory=dict)  # the dataset keys that it was trained with
+    ranges: Ranges | None = None  # int8 ranges, after quantisation-aware training
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    path: Path
+    card: ModelCard
+    description: Description
+    weights: dict[str, Tensor]
+
+    def network(self) -> Network:
+        network = Network(self.description.architecture, self.card)
+        try:
+            network.load_state_dict(self.weights)
+        except RuntimeError as error:
+            problem = str(error).splitlines()[-1].strip()[:200]
+            raise InputError(f"The tensors in {self.path} do not fit its architecture. {problem}") from None
+        return network.eval()
+
+
+def own_entry(card: ModelCard, description: Description) -> dict[str, Any]:
+    return {OWN_KEY: {"card": card.to_json(), **plain(description)}}
+
+
+def write_checkpoint(path: Path, card: ModelCard, description: Description, network: Network) -> None:
+    weights = {WEIGHTS_PREFIX + name: tensor.cpu() for name, tensor in network.state_dict().items()}
+    with atomic(path) as draft, draft.open("wb") as file:
+        torch.save({**own_entry(card, description), "state_dict": weights}, file)
+
+
+def read_checkpoint(path: Path) -> Checkpoint:
+    """One of ours, or a YOLOv5 file."""
+    if not path.is_file():
+        raise InputError(f"The model file {path} does not exist.")
+    unknown = f"{path} is not a model that detector can open"
+    if not zipfile.is_zipfile(path):
+        raise InputError(f"{unknown}. Give a .ckpt, a YOLOv5 .pt, an .onnx or a .tflite file that is whole.")
+    try:
+        if classes := torch.serialization.get_unsafe_globals_in_checkpoint(path):
+            card, architecture, weights = read_yolov5(path, classes)
+            return Checkpoint(path, card, Description(architecture), weights)
+        content = torch.load(path, map_location="cpu", weights_only=True, mmap=False)
+    except InputError:
+        raise
+    except Exception as error:  # a damaged pickle can raise anything
+        raise InputError(f"{unknown}: {first_line(error)}") from None
+
+    if not isinstance(content, dict) or not isinstance(content.get(OWN_KEY), dict):
+        raise InputError(
+            f"{unknown}: it holds bare tensors or another program's checkpoint, with no model card."
+        )
+    card = parse_card(content[OWN_KEY].get("card", ""), path)
+    try:
+        description = msgspec.convert(content[OWN_KEY], Description)
+        weights = {
+            name.removeprefix(WEIGHTS_PREFIX): tensor for name, tensor in content["state_dict"].items()
+        }
+    except (msgspec.ValidationError, KeyError, AttributeError) as error:
+        raise InputError(f"{path} is a damaged checkpoint: {error}") from None
+    return Checkpoint(path, card, description, weights)
