@@ -1,0 +1,1 @@
+"""Training with Lightning: data, augmentation, the recipe, checkpoints and the report."""

@@ -1,0 +1,143 @@
+"""From settings and a dataset to a network that is ready to train, and the job that trains it."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pytorch_lightning as pl
+import torch
+
+from detector.coding import build_coder
+from detector.core.card import ModelCard, as_size, round_up
+from detector.core.console import say
+from detector.core.errors import InputError, require_choice
+from detector.datasets.dataset import Dataset
+from detector.models.checkpoint import Checkpoint, Description
+from detector.models.network import Architecture, Network
+from detector.models.transfer import transfer_weights
+from detector.quantization.calibration import calibrate
+from detector.runtime.backend import SIZE_MULTIPLE
+from detector.training import machine, recipe
+from detector.training.batches import Batches
+from detector.training.cache import ImageCache
+from detector.training.freezing import freeze
+from detector.training.module import Job
+from detector.training.settings import TrainSettings
+
+GIBIBYTE = 1 << 30
+
+
+def new_model(
+    settings: TrainSettings,
+    dataset: Dataset,
+    source: Checkpoint | None,
+    data_keys: dict[str, Any],
+    **card_fields: Any,
+) -> tuple[Network, ModelCard, Description, bool]:
+    """The untrained model of a new run, and whether its backbone has been trained before."""
+    card = replace(_card(settings, dataset), **card_fields)
+    architecture = Architecture(settings.backbone, settings.head.neck, settings.head.name)
+    brings_backbone = (
+        source is not None and source.description.architecture.backbone.name == settings.backbone.name
+    )
+    pretrained = Path(settings.pretrained) if isinstance(settings.pretrained, str) else settings.pretrained
+    torch.manual_seed(settings.seed)
+    network = Network(architecture, card, False if brings_backbone else pretrained)
+
+    is_trained = settings.backbone.family == "timm" and bool(pretrained)
+    if source:
+        transfer = transfer_weights(source, network, card)
+        say(transfer.report)
+        whole_backbone = {
+            name for name in network.state_dict() if name.startswith("backbone.")
+        } <= transfer.loaded
+        is_trained = whole_backbone if brings_backbone else is_trained
+    elif not is_trained:
+        say("Starting from random weights.")
+
+    ranges = None
+    if settings.qat:
+        if (
+            not source
+            or source.card.class_names != card.class_names
+            or source.description.architecture != architecture
+        ):
+            raise InputError(
+                "qat=true fine-tunes a trained model: give weights=best.ckpt, with its own classes and layers."
+            )
+        ranges = calibrate(network, card, [sample.path for sample in dataset.splits["train"]]).ranges
+    return network, card, Description(architecture, data_keys, ranges), is_trained
+
+
+def default_freeze(settings: TrainSettings, is_trained: bool) -> int:
+    """The same on every device, so that a run's result does not depend on where it ran."""
+    return 4 if is_trained and not settings.qat else 0
+
+
+def prepare_job(
+    settings: TrainSettings,
+    dataset: Dataset,
+    network: Network,
+    card: ModelCard,
+    description: Description,
+    trainer: pl.Trainer,
+) -> Job:
+    train, val = dataset.splits["train"], dataset.splits["val"]
+    device = trainer.strategy.root_device.type
+    schedule = recipe.plan_schedule(settings, card, train, val, device, trainer.world_size)
+
+    budget = int(settings.cache_gb * GIBIBYTE / trainer.num_devices)
+    images = ImageCache(train, [recipe.input_size(sample, card) for sample in train], budget)
+    left = 0 if card.tile_scale else budget - images.bytes  # tiles are cut from the files themselves
+    validation = ImageCache(val, [recipe.input_size(sample, card) for sample in val], left, exact=True)
+    images.fill()
+    validation.fill()
+
+    freeze(network, settings.freeze or 0)
+    weights = np.array([settings.class_weights.get(name, 1.0) for name in card.class_names], np.float32)
+    criterion = network.head.criterion(network.coder, weights / weights.mean(), settings.head.loss)
+    tiled = card.tile_scale is not None
+    batches = Batches(
+        images,
+        criterion,
+        card.image_size,
+        settings.augment,
+        schedule,
+        settings.seed,
+        tiled,
+        trainer.global_rank,
+    )
+    workers = (
+        machine.loader_workers(device, trainer.num_devices) if settings.workers is None else settings.workers
+    )
+    return Job(card, description, batches, validation, settings.optimizer, workers)
+
+
+def _card(settings: TrainSettings, dataset: Dataset) -> ModelCard:
+    head, train = settings.head, dataset.splits["train"]
+    for name in (*settings.class_weights, *settings.thresholds):
+        require_choice("class", name, dataset.class_names)
+    size = round_up(as_size(settings.image_size), SIZE_MULTIPLE)
+    if size != as_size(settings.image_size):
+        say(f"image_size is rounded up to {list(size)}: its sides must be multiples of {SIZE_MULTIPLE}.")
+    tile_scale = (settings.tile_scale or recipe.fit_tile_scale(train, size)) if settings.tile else None
+    if tile_scale:
+        say(
+            f"Tiles show {round(size[1] / tile_scale)}×{round(size[0] / tile_scale)} px of a frame (tile_scale={tile_scale})."
+        )
+    card = ModelCard(
+        dataset.class_names,
+        size,
+        head.resize,
+        head.name,
+        head.coder,
+        head.merging,
+        settings.thresholds,
+        tile_scale,
+    )
+
+    refitted = build_coder(card).refit(recipe.object_sizes(train, card)) if settings.refit_anchors else {}
+    if refitted:
+        say(f"The {' and '.join(refitted)} did not fit these objects, and were fitted to them.")
+    return replace(card, constants=card.constants | refitted)

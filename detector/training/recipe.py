@@ -1,0 +1,112 @@
+"""The parts of the recipe that fit themselves to the dataset."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from detector.core import boxes as geometry
+from detector.core.card import ModelCard, Size
+from detector.core.placement import Placement, scaled
+from detector.datasets.dataset import Sample
+from detector.training.settings import TrainSettings
+
+FEWEST_BATCHES = 8  # in an epoch: a tiny dataset is repeated, or it would never get enough steps
+MOST_TILES = 4  # of each frame in an epoch
+SMALL_OBJECT = 20  # input pixels: tiles are scaled so that three objects in four are larger
+LAST_RATE = 0.02
+
+
+@dataclass(frozen=True)
+class Schedule:
+    epochs: int
+    epoch_length: int  # in batches
+    batch_size: int  # for each process
+    processes: int
+    validate_every: int
+    warmup: float
+
+    @property
+    def steps(self) -> int:
+        return self.epochs * self.epoch_length
+
+    def progress(self, epoch: int, batch: int) -> float:
+        return (epoch * self.epoch_length + batch) / self.steps
+
+    def rate_factor(self, epoch: int, batch: int, hold: float = 0) -> float:
+        """A linear rise over the warm-up, then a linear fall."""
+        warmup_steps = min(max(self.warmup * self.steps, 5), 500)
+        rise = min(1, (epoch * self.epoch_length + batch + 1) / warmup_steps)
+        return rise * min(1, max(LAST_RATE, (1 - self.progress(epoch, batch)) / (1 - hold)))
+
+    def validates(self, epoch: int) -> bool:
+        """Counted back from the last epoch, which is always validated."""
+        return (self.epochs - 1 - epoch) % self.validate_every == 0
+
+
+def plan_schedule(
+    settings: TrainSettings,
+    card: ModelCard,
+    train: Sequence[Sample],
+    val: Sequence[Sample],
+    device: str,
+    processes: int,
+) -> Schedule:
+    views = len(train) * _views_per_image(card, train, MOST_TILES)
+    batch_size = settings.batch_size or _batch_size(views // processes, card.image_size, device)
+    epoch_length = max(FEWEST_BATCHES, math.ceil(views / (batch_size * processes)))
+    epochs = settings.epochs or _epochs(epoch_length * batch_size * processes, settings.qat)
+    # Validating an image costs about a third of training on one. Keep it to a twentieth of the run.
+    validation_cost = (
+        len(val) * _views_per_image(card, val, math.inf) / 3 / (epoch_length * batch_size * processes)
+    )
+    validate_every = settings.validate_every or max(1, min(math.ceil(20 * validation_cost), epochs // 2))
+    return Schedule(epochs, epoch_length, batch_size, processes, validate_every, settings.optimizer.warmup)
+
+
+def _batch_size(views: int, canvas: Size, device: str) -> int:
+    """Small batches make more steps of the same images. A GPU needs larger ones to be busy."""
+    if device == "cpu":
+        return 8 if canvas[0] * canvas[1] <= 512 * 512 else 4
+    return 8 if views < 200 else 16 if views < 2000 or canvas[0] * canvas[1] > 512 * 512 else 32
+
+
+def _epochs(views: int, qat: bool) -> int:
+    return max(1, min(10, round(1200 / views))) if qat else max(20, min(50, round(6000 / views)))
+
+
+def _views_per_image(card: ModelCard, samples: Sequence[Sample], most: float) -> int:
+    if card.tile_scale is None:
+        return 1
+    area = np.mean([math.prod(input_size(sample, card)) for sample in samples])
+    return int(min(most, math.ceil(area / math.prod(card.image_size))))
+
+
+def input_size(sample: Sample, card: ModelCard) -> Size:
+    """The size of an image at the scale that the network sees it."""
+    size = sample.height, sample.width
+    return (
+        scaled(size, card.tile_scale)
+        if card.tile_scale
+        else Placement.fit(size, card.image_size, card.resize).content
+    )
+
+
+def object_sizes(samples: Sequence[Sample], card: ModelCard) -> np.ndarray:
+    """(N, 2): each object's width and height in input pixels."""
+    return np.concatenate(
+        [
+            geometry.sizes(sample.boxes[~sample.ignored])
+            * input_size(sample, card)[::-1]
+            / (sample.width, sample.height)
+            for sample in samples
+        ]
+    )
+
+
+def fit_tile_scale(samples: Sequence[Sample], canvas: Size) -> float:
+    """As coarse as the small objects allow, between the whole view's scale and the frame's own."""
+    sides = np.sqrt(np.concatenate([geometry.areas(sample.boxes[~sample.ignored]) for sample in samples]))
+    whole_view = np.median([min(canvas[0] / sample.height, canvas[1] / sample.width) for sample in samples])
+    return round(float(max(whole_view, min(1, SMALL_OBJECT / np.quantile(sides, 0.25)))), 3)

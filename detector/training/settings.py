@@ -1,0 +1,79 @@
+"""Training's keys, typed. None asks for a value fitted to the dataset and the machine."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import msgspec
+
+from detector.core.card import Count, Fraction, Merging, Positive, Resize, Side
+from detector.models.backbones import BackboneSpec
+
+NonNegative = Annotated[float, msgspec.Meta(ge=0)]
+
+
+@dataclass(frozen=True)
+class HeadSettings:
+    name: str
+    neck: str
+    resize: Resize
+    coder: dict[str, Any]
+    loss: dict[str, Any]
+    merging: Merging = field(default_factory=Merging)
+
+
+@dataclass(frozen=True)
+class Augmentation:
+    mosaic: Fraction
+    scale: Annotated[float, msgspec.Meta(ge=0, le=2)]
+    aspect: Fraction
+    shift: Fraction
+    flip_lr: Fraction
+    flip_ud: Fraction
+    hue: Fraction
+    saturation: Fraction
+    brightness: Fraction
+    window: Annotated[float, msgspec.Meta(ge=0.25, le=1)]
+    calm: Fraction
+
+
+@dataclass(frozen=True)
+class Optimisation:
+    learning_rate: Positive
+    backbone_factor: NonNegative
+    weight_decay: NonNegative
+    warmup: Fraction
+    ema: Fraction
+    muon: float = 0
+    hold: float = 0
+    head_factor: float = 1
+    momentum: float = 0.9
+
+
+@dataclass(frozen=True)
+class TrainSettings:
+    head: HeadSettings
+    backbone: BackboneSpec
+    augment: Augmentation
+    optimizer: Optimisation
+    trainer: dict[str, Any]
+    image_size: Side | tuple[Side, Side]
+    epochs: Count | None
+    batch_size: Count | None
+    seed: Annotated[int, msgspec.Meta(ge=0, lt=2**32)]
+    weights: Path | None
+    pretrained: bool | str
+    freeze: Literal[0, 2, 4, 8, 16, 32] | None
+    refit_anchors: bool
+    class_weights: dict[str, Positive]
+    thresholds: dict[str, Fraction]
+    tile: bool
+    tile_scale: Annotated[float, msgspec.Meta(gt=0, le=8)] | None
+    qat: bool
+    validate_every: Count | None
+    workers: Annotated[int, msgspec.Meta(ge=0)] | None
+    cache_gb: NonNegative
+    logger: str | None
+    logger_options: dict[str, Any]
+    out: Path | None
+    resume: Path | None
