@@ -35,16 +35,31 @@ class Metrics:
         return self.summary()[name]
 
 
-def measure(samples: Sequence[Sample], found: Sequence[Detections], class_names: Sequence[str]) -> Metrics:
+def measure(
+    samples: Sequence[Sample],
+    found: Sequence[Detections],
+    class_names: Sequence[str],
+    only: Sequence[int] | None = None,
+) -> Metrics:
+    """`only` limits the means to those class ids."""
     truth = hotcoco.COCO(_truth(samples, len(class_names)))
     rows = [
-        np.column_stack([np.full(len(each), id_), geometry.to_xywh(each.boxes.astype(float)), each.scores, each.class_ids + 1])
+        np.column_stack(
+            [
+                np.full(len(each), id_),
+                geometry.to_xywh(each.boxes.astype(float)),
+                each.scores,
+                each.class_ids + 1,
+            ]
+        )
         for id_, each in enumerate(found, start=1)
     ]
     evaluation = hotcoco.COCOeval(truth, truth.load_res(np.concatenate(rows)), "bbox")
     evaluation.evaluate()
     evaluation.accumulate()
-    precision = np.asarray(evaluation.eval["precision"])[..., -1]  # IoU, recall, class, object size
+    precision = np.array(evaluation.eval["precision"])[..., -1]  # IoU, recall, class, object size
+    if only is not None:
+        precision[:, :, np.isin(np.arange(len(class_names)), only, invert=True)] = -1
     any_size = precision[..., 0]
     return Metrics(
         map=_mean(any_size) or 0.0,
@@ -67,13 +82,21 @@ def _truth(samples: Sequence[Sample], class_count: int) -> dict[str, Any]:
     for image_id, sample in enumerate(samples, start=1):
         boxes = sample.boxes.astype(float)
         areas = geometry.areas(boxes) if sample.areas is None else sample.areas
-        labels = zip(geometry.to_xywh(boxes).tolist(), areas.tolist(), sample.class_ids.tolist(), sample.ignored, strict=True)
+        labels = zip(
+            geometry.to_xywh(boxes).tolist(),
+            areas.tolist(),
+            sample.class_ids.tolist(),
+            sample.ignored,
+            strict=True,
+        )
         for box, area, class_id, ignored in labels:
             common = {"image_id": image_id, "bbox": box, "area": area, "iscrowd": int(ignored)}
             for each in range(class_count) if class_id == EVERY_CLASS else [class_id]:
                 annotations.append({"id": len(annotations) + 1, "category_id": each + 1, **common})
     return {
-        "images": [{"id": id_, "height": s.height, "width": s.width} for id_, s in enumerate(samples, start=1)],
+        "images": [
+            {"id": id_, "height": s.height, "width": s.width} for id_, s in enumerate(samples, start=1)
+        ],
         "categories": [{"id": id_, "name": str(id_)} for id_ in range(1, class_count + 1)],
         "annotations": annotations,
     }

@@ -1,0 +1,84 @@
+"""The parity report: a short table for the terminal, everything for FILE.parity.json, and what to try next."""
+
+import shlex
+from dataclasses import asdict
+from typing import Any
+
+from detector.core.console import say, show_table
+from detector.evaluation.parity import Parity
+from detector.exporters.inspection import Contents
+from detector.exporters.settings import ExportSettings
+from detector.exporters.targets import Blueprint
+
+WORST_LAYERS = 5
+
+
+def full_report(
+    parity: Parity,
+    contents: Contents,
+    blueprint: Blueprint,
+    settings: ExportSettings,
+    shares: dict[str, float],
+) -> dict[str, Any]:
+    return {
+        "passed": not parity.failures,
+        "failures": parity.failures,
+        "model": settings.model.name,
+        "format": blueprint.format,
+        "precision": blueprint.precision,
+        "target": blueprint.card.target,
+        "images": parity.images,
+        "map_kept": parity.map_kept,
+        "checkpoint": parity.checkpoint and parity.checkpoint.summary(),
+        "exported": parity.exported and parity.exported.summary(),
+        "agreement": {"share": parity.agreement.share, **asdict(parity.agreement)},
+        "candidate_error": parity.candidates and asdict(parity.candidates),
+        "lossiest_layers": dict(list(shares.items())[:WORST_LAYERS]),
+        "file": {**asdict(contents), "latency_ms": round(parity.latency_ms, 2)},
+        "budget": asdict(settings.parity),
+    }
+
+
+def show_parity(parity: Parity) -> None:
+    say(f"Parity on {parity.images} images:")
+    if parity.checkpoint and parity.exported:
+        pairs = {
+            "mAP50-95": (parity.checkpoint.map, parity.exported.map),
+            "mAP50": (parity.checkpoint.map50, parity.exported.map50),
+        }
+        rows = [
+            (name, f"{before:.4f}", f"{after:.4f}", f"{after / before:.1%}" if before else "–")
+            for name, (before, after) in pairs.items()
+        ]
+        show_table(("", "Checkpoint", "Exported", "Kept"), rows)
+    agreement = parity.agreement
+    say(f"{agreement.share:.1%} of the detections match, at a mean IoU of {agreement.mean_iou:.3f}.")
+    if parity.candidates:
+        say(
+            f"Candidates differ by at most {parity.candidates.box_pixels:.2g} px, and {parity.candidates.score:.1g} in score."
+        )
+
+
+def explain_failure(
+    parity: Parity, blueprint: Blueprint, settings: ExportSettings, shares: dict[str, float]
+) -> str:
+    model = shlex.quote(str(settings.model))
+    lines = [f"The export failed its parity check: {'; '.join(parity.failures)}."]
+    if "finds nothing" in parity.failures[0]:
+        lines.append("Train for longer, or give data= images that show the model's objects.")
+    elif blueprint.precision == "int8":
+        if shares:
+            worst = ", ".join(
+                f"{layer} ({share:.0%})" for layer, share in list(shares.items())[:WORST_LAYERS]
+            )
+            lines.append(f"The layers that lose most, by estimate: {worst}.")
+        lines.append(
+            f"Try: detector train qat=true weights={model}, and export its best.ckpt. Or export with precision=fp16."
+        )
+    elif blueprint.precision == "fp16":
+        lines.append(f"Try: detector export model={model} format={blueprint.format} precision=fp32")
+    else:
+        lines.append(
+            "Try target=raw or the other format. An fp32 file should not differ, so please report this."
+        )
+    return "\n".join(lines)

@@ -1,0 +1,39 @@
+"""Export's keys, typed."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from detector.core.card import Count, Fraction, Side
+from detector.datasets.dataset import Sample
+from detector.evaluation.parity import Budget, Precision
+
+Format = Literal["onnx", "tflite"]
+InputType = Literal["int8", "uint8"]
+
+
+@dataclass(frozen=True)
+class ExportSettings:
+    model: Path
+    format: Format | None
+    precision: Precision | None
+    target: str | None
+    image_size: Side | tuple[Side, Side] | None
+    out: Path | None
+    calibration: Path | None
+    calibration_images: Count
+    opset: int
+    dynamic: bool
+    input_type: InputType | None
+    confidence: Fraction
+    max_detections: Count | None
+    sample: bool
+    parity: Budget
+
+
+@dataclass(frozen=True)
+class ExportImages:
+    calibration: Sequence[Path]
+    parity: Sequence[Path]
+    labels: Sequence[Sample] = ()  # of the parity images, where they have any

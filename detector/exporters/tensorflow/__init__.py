@@ -1,0 +1,1 @@
+"""All that imports TensorFlow. It runs in a process of its own, without torch."""
