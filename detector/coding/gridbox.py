@@ -16,7 +16,10 @@ class GridboxCoder(Coder):
     def __init__(self, class_count: int, stride: int) -> None:
         self.class_count = self.slots = class_count
         self.strides = (stride,)
-        self.quantities = (Quantity("coverage", 1, "sigmoid", SCORE_LOGITS), Quantity("distances", 4, "linear"))
+        self.quantities = (
+            Quantity("coverage", 1, "sigmoid", SCORE_LOGITS),
+            Quantity("distances", 4, "linear"),
+        )
 
     def boxes(self, ops: ArrayOps, values: Mapping[str, Array], cells: Cells) -> Array:
         point = cells.positions * cells.stride + OFFSET

@@ -1,6 +1,9 @@
 """Plain data from a user, checked against a dataclass's types."""
 
+import os
 import re
+from collections.abc import Mapping
+from dataclasses import is_dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -13,8 +16,18 @@ Settings = TypeVar("Settings")
 
 
 def plain(value: Any) -> Any:
-    """Paths as text and NumPy values as Python's, however deeply nested."""
-    return msgspec.to_builtins(value, enc_hook=_to_plain)
+    """A copy made of dicts, lists, text and numbers alone."""
+    if isinstance(value, os.PathLike):  # first, since a run's result is both a path and a dataclass
+        return os.fspath(value)
+    if isinstance(value, np.generic | np.ndarray):
+        return value.tolist()
+    if isinstance(value, list | tuple | set):
+        return [plain(item) for item in value]
+    if isinstance(value, Mapping) or is_dataclass(value):
+        return {
+            key: plain(item) for key, item in (value if isinstance(value, Mapping) else vars(value)).items()
+        }
+    return value
 
 
 def checked(values: Any, kind: type[Settings], prefix: str = "") -> Settings:
@@ -25,14 +38,6 @@ def checked(values: Any, kind: type[Settings], prefix: str = "") -> Settings:
         problem, _, where = str(error).partition(" - at ")
         key = prefix + re.sub(r"`|\$\.?|\[.*", "", where)
         raise InputError(f"Bad value for {key.rstrip('.')}: {problem.replace('`', '')}.") from None
-
-
-def _to_plain(value: object) -> Any:
-    if isinstance(value, np.generic | np.ndarray):
-        return value.tolist()
-    if isinstance(value, Path):
-        return str(value)
-    raise InputError(f"A key cannot be given a {type(value).__name__}. Use numbers, text, lists or dicts.")
 
 
 def _to_path(kind: type, value: object) -> Path:

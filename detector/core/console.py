@@ -1,5 +1,6 @@
 """What the terminal shows. Everything passed here is plain text, never markup."""
 
+import shlex
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, TypeVar
@@ -16,6 +17,13 @@ def say(message: str) -> None:
 
 def warn(message: str) -> None:
     print(f"Warning: {message}", file=sys.stderr, flush=True)
+
+
+def command_line(command: str, **keys: object) -> str:
+    """A command that can be pasted into a shell."""
+    return " ".join(
+        ["detector", command, *(f"{key}={shlex.quote(str(value))}" for key, value in keys.items())]
+    )
 
 
 def show_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

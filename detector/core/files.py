@@ -10,6 +10,9 @@ from pathlib import Path
 from detector.core.errors import InputError
 
 RUNS = Path("runs")
+PACKAGE = Path(__file__).resolve().parents[1]
+# A wheel ships the configs inside the package; a checkout has them beside it.
+CONFIGS = PACKAGE / "configs" if (PACKAGE / "configs").is_dir() else PACKAGE.parent / "configs"
 
 
 @contextmanager
@@ -51,5 +54,7 @@ def make_folder(folder: Path) -> Path:
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
-        raise InputError(f"Cannot create the folder {folder}: {error.strerror}. Choose another out=.") from None
+        raise InputError(
+            f"Cannot create the folder {folder}: {error.strerror}. Choose another out=."
+        ) from None
     return folder

@@ -38,20 +38,20 @@ class LiteRtBackend:
         scale, zero_point = self._input["quantization"]
         if not scale:
             scale, zero_point = 1 / 255, -128 if dtype.kind == "i" else 0
-        self._format = InputFormat(dtype, shape[3] == 3, scale, zero_point)
+        self.input_format = InputFormat(dtype, shape[3] == 3, scale, zero_point)
         self._outputs = [
             (details["name"], details["index"], details["quantization"][0] or 1.0, details["quantization"][1])
             for details in self._interpreter.get_output_details()
         ]
         self._lock = threading.Lock()  # an interpreter has one set of buffers
 
-        self.fixed_size: Size | None = tuple(shape[1:3] if self._format.channels_last else shape[2:])
+        self.fixed_size: Size | None = tuple(shape[1:3] if self.input_format.channels_last else shape[2:])
         self.batch_size = 1
         self.channels_last = True
         self.metadata = _read_metadata(content)
 
     def run(self, canvases: np.ndarray) -> dict[str, Output]:
-        pixels = self._format.encode(canvases)
+        pixels = self.input_format.encode(canvases)
         with self._lock:
             self._interpreter.set_tensor(self._input["index"], pixels)
             self._interpreter.invoke()
@@ -60,17 +60,15 @@ class LiteRtBackend:
                 for name, index, scale, zero_point in self._outputs
             }
 
-    def encode(self, canvases: np.ndarray) -> dict[str, np.ndarray]:
-        return {self._input["name"]: self._format.encode(canvases)}
-
 
 def _read_metadata(content: bytes) -> dict[str, str]:
     model = schema.Model.GetRootAs(content)
-    return {
-        METADATA_KEY: model.Buffers(entry.Buffer()).DataAsNumpy().tobytes().decode(errors="replace")
-        for entry in map(model.Metadata, range(model.MetadataLength()))
-        if entry.Name() == METADATA_KEY.encode()
-    }
+    for entry in map(model.Metadata, range(model.MetadataLength())):
+        if entry.Name() == METADATA_KEY.encode():
+            return {
+                METADATA_KEY: model.Buffers(entry.Buffer()).DataAsNumpy().tobytes().decode(errors="replace")
+            }
+    return {}
 
 
 @contextmanager

@@ -36,13 +36,15 @@ class OnnxBackend:
         inputs = self._session.get_inputs()
         shape = inputs[0].shape if len(inputs) == 1 else ()
         if len(shape) != 4 or 3 not in (shape[1], shape[3]) or inputs[0].type not in INPUT_TYPES:
-            raise InputError(f"{path} is not an image detector: it must have one input, a batch of RGB images.")
+            raise InputError(
+                f"{path} is not an image detector: it must have one input, a batch of RGB images."
+            )
         dtype = np.dtype(INPUT_TYPES[inputs[0].type])
         self._input_name = inputs[0].name
         self._output_names = [output.name for output in self._session.get_outputs()]
-        self._format = InputFormat(dtype, shape[1] != 3, zero_point=-128 if dtype.kind == "i" else 0)
+        self.input_format = InputFormat(dtype, shape[1] != 3, zero_point=-128 if dtype.kind == "i" else 0)
         self._fixed_batch = shape[0] if isinstance(shape[0], int) else None
-        height, width = shape[1:3] if self._format.channels_last else shape[2:]
+        height, width = shape[1:3] if self.input_format.channels_last else shape[2:]
 
         self.fixed_size: Size | None = (height, width) if isinstance(height, int) else None
         self.batch_size = self._fixed_batch or 4
@@ -52,8 +54,5 @@ class OnnxBackend:
     def run(self, canvases: np.ndarray) -> dict[str, Output]:
         if self._fixed_batch and len(canvases) < self._fixed_batch:
             canvases = np.resize(canvases, (self._fixed_batch, *canvases.shape[1:]))
-        outputs = self._session.run(None, {self._input_name: self._format.encode(canvases)})
+        outputs = self._session.run(None, {self._input_name: self.input_format.encode(canvases)})
         return dict(zip(self._output_names, map(Output, outputs), strict=True))
-
-    def encode(self, canvases: np.ndarray) -> dict[str, np.ndarray]:
-        return {self._input_name: self._format.encode(canvases)}

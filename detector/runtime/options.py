@@ -9,7 +9,7 @@ import numpy as np
 
 from detector.core.card import Count, Fraction, MergeMethod, Merging, ModelCard, Positive
 from detector.core.errors import InputError, require_choice
-from detector.runtime import tta
+from detector.runtime.tta import FLIPS, SCALES, Flip, Scale, View
 
 DEFAULT_CONFIDENCE = 0.25
 Value = TypeVar("Value")
@@ -27,8 +27,8 @@ class PredictOptions:
     min_coverage: Positive | None = None
     max_detections: Count | None = None
     tta: bool = False
-    tta_scales: Annotated[tuple[tta.Scale, ...], msgspec.Meta(min_length=1)] = tta.SCALES
-    tta_flips: tuple[tta.Flip, ...] | None = None
+    tta_scales: Annotated[tuple[Scale, ...], msgspec.Meta(min_length=1)] = SCALES
+    tta_flips: tuple[Flip, ...] | None = None
     tile: bool | None = None
     tile_scale: Annotated[float, msgspec.Meta(gt=0, le=8)] | None = None
 
@@ -38,7 +38,7 @@ class Plan:
     thresholds: np.ndarray  # for each class; above 1 for one that is not wanted
     merging: Merging
     methods: list[MergeMethod] | None
-    views: tuple[tta.View, ...]
+    views: tuple[View, ...]
     tile: bool
     tile_scale: float | None
 
@@ -55,7 +55,9 @@ class Plan:
         if card.target == "detections" and set(methods) != {"nms"}:
             raise InputError("This file does its own NMS. For another merge=, export with target=raw.")
         given = {key: getattr(options, key) for key in ("iou", "eps", "min_coverage", "max_detections")}
-        merging = replace(card.merging, method=methods[0], **{k: v for k, v in given.items() if v is not None})
+        merging = replace(
+            card.merging, method=methods[0], **{k: v for k, v in given.items() if v is not None}
+        )
 
         tile = card.tile_scale is not None if options.tile is None else options.tile
         views = _views(options, fixed_shape) if options.tta else ()
@@ -63,7 +65,9 @@ class Plan:
         return cls(thresholds, merging, by_class, views, tile, options.tile_scale or card.tile_scale)
 
 
-def _by_class(given: Value | Mapping[str, Value] | None, names: tuple[str, ...], defaults: list[Value]) -> list[Value]:
+def _by_class(
+    given: Value | Mapping[str, Value] | None, names: tuple[str, ...], defaults: list[Value]
+) -> list[Value]:
     if given is None:
         return defaults
     if not isinstance(given, Mapping):
@@ -80,11 +84,11 @@ def _class_id(name: str | int, names: tuple[str, ...]) -> int:
     return names.index(name)
 
 
-def _views(options: PredictOptions, fixed_shape: bool) -> tuple[tta.View, ...]:
+def _views(options: PredictOptions, fixed_shape: bool) -> tuple[View, ...]:
     scales = options.tta_scales
-    flips = options.tta_flips or tuple(tta.FLIPS[index % 2] for index in range(len(scales)))
+    flips = options.tta_flips or tuple(FLIPS[index % 2] for index in range(len(scales)))
     if len(flips) != len(scales):
         raise InputError(f"tta_flips needs one of none, lr or ud for each of the {len(scales)} tta_scales.")
     if fixed_shape and max(scales) > 1:
         raise InputError("A file of fixed shape cannot take tta_scales above 1. Export it at a larger size.")
-    return tuple(map(tta.View, scales, flips))
+    return tuple(map(View, scales, flips))

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from detector.coding.decoding import Output
 from detector.core import boxes as geometry
 from detector.core.card import ModelCard, Size
 from detector.core.checking import checked, plain
@@ -83,7 +84,9 @@ class Predictor:
             return self.detect([self.frame(image, plan) for image in batch], plan)
 
         # Two threads, so that one batch is decoded and merged while the other is in the network.
-        for found in map_ahead(detect, batched(images, 1 if plan.tile else self.backend.batch_size), threads=2):
+        for found in map_ahead(
+            detect, batched(images, 1 if plan.tile else self.backend.batch_size), threads=2
+        ):
             yield from found
 
     def frame(self, image: Any, plan: Plan) -> Frame:
@@ -103,25 +106,36 @@ class Predictor:
 
     def candidates(self, canvases: Sequence[np.ndarray], thresholds: np.ndarray) -> list[Detections]:
         """Each canvas's boxes before merging, in its own pixels."""
-        confidence, found = float(thresholds.min()), []
+        found = []
         for batch in batched(canvases, self.backend.batch_size):
             outputs = self.backend.run(np.stack(batch) if len(batch) > 1 else batch[0][None])
-            for index in range(len(batch)):
-                own = {name: output.holding(output.stored[index]) for name, output in outputs.items()}
-                found.append(_passing(self._read(own, confidence), thresholds))
+            found += [self.decode(outputs, index, thresholds) for index in range(len(batch))]
         return found
 
-    def _on_placements(self, images: Sequence[np.ndarray], placements: Sequence[Placement], plan: Plan) -> list[Detections]:
+    def decode(self, outputs: dict[str, Output], index: int, thresholds: np.ndarray) -> Detections:
+        """The candidates of one image of a batch that pass their class's threshold."""
+        own = {name: output.holding(output.stored[index]) for name, output in outputs.items()}
+        return _passing(self._read(own, float(thresholds.min())), thresholds)
+
+    def _on_placements(
+        self, images: Sequence[np.ndarray], placements: Sequence[Placement], plan: Plan
+    ) -> list[Detections]:
         canvases = [placement.paint(pixels) for pixels, placement in zip(images, placements, strict=True)]
         if plan.views:
             merged = self._on_views(canvases, plan)
         else:
-            merged = [merge(each, plan.merging, plan.methods) for each in self.candidates(canvases, plan.thresholds)]
+            merged = [
+                merge(each, plan.merging, plan.methods) for each in self.candidates(canvases, plan.thresholds)
+            ]
         return [_mapped_back(found, placement) for found, placement in zip(merged, placements, strict=True)]
 
     def _on_views(self, canvases: Sequence[np.ndarray], plan: Plan) -> list[Detections]:
         unmerged = "none" in (plan.methods or [plan.merging.method])
-        thresholds = plan.thresholds if unmerged else np.where(plan.thresholds > 1, 2, VIEW_CONFIDENCE * plan.thresholds)
+        thresholds = (
+            plan.thresholds
+            if unmerged
+            else np.where(plan.thresholds > 1, 2, VIEW_CONFIDENCE * plan.thresholds)
+        )
         by_view = []
         for view in plan.views:
             placement = view.placement(self.card.image_size, self.backend.fixed_size is not None)
@@ -130,7 +144,10 @@ class Predictor:
         by_image = zip(*by_view, strict=True)
         if unmerged:
             return [merge(Detections.concatenate(views), plan.merging, plan.methods) for views in by_image]
-        fused = (fuse([merge(view, plan.merging, plan.methods) for view in views], plan.merging) for views in by_image)
+        fused = (
+            fuse([merge(view, plan.merging, plan.methods) for view in views], plan.merging)
+            for views in by_image
+        )
         return [_passing(found, plan.thresholds) for found in fused]
 
     def _add_tiles(self, frame: Frame, whole: Placement, whole_view: Detections, plan: Plan) -> Detections:

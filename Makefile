@@ -1,0 +1,24 @@
+# Paths are relative, so the checkout may lie in a folder with spaces in its name.
+PYTHON ?= python3
+RUN := .venv/bin/python -m
+
+.PHONY: demo test
+
+demo: .venv/installed
+	rm -rf runs/demo
+	$(RUN) detector train head=yolo out=runs/demo
+	$(RUN) detector export model=runs/demo/best.ckpt format=onnx
+	$(RUN) detector export model=runs/demo/best.ckpt format=tflite
+	$(RUN) detector predict model=runs/demo/best-int8.tflite source=builtin out=runs/demo/predictions
+
+test: .venv/installed
+	$(RUN) ruff check .
+	$(RUN) ruff format --check .
+	$(RUN) mypy
+	.venv/bin/lint-imports
+	$(RUN) pytest
+
+.venv/installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(RUN) pip install --quiet --editable '.[dev]'
+	touch $@

@@ -1,0 +1,1 @@
+"""The commands as functions. Each composes its config, then imports only what it needs."""

@@ -1,0 +1,63 @@
+"""detector.benchmark"""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from detector.api.config import configure
+from detector.api.load import MODEL_KEY, load_configured, model_file
+from detector.api.predict import sources_of
+from detector.core.card import Count, Size
+from detector.core.checking import checked
+from detector.core.console import say, show_table
+from detector.core.errors import InputError
+from detector.runtime.exported import EXPORTED_SUFFIXES
+from detector.runtime.options import PredictOptions
+from detector.runtime.timing import Timing, time_predictor
+
+
+@dataclass(frozen=True)
+class _Keys:
+    model: Path
+    runs: Count
+    profile: bool
+
+
+def benchmark(**keys: Any) -> Timing:
+    """Latency by stage, throughput and peak memory on this machine. Takes the keys of `detector benchmark`."""
+    config = configure("benchmark", keys, MODEL_KEY)
+    own, options = checked(config, _Keys), checked(config, PredictOptions)
+    if own.profile and own.model.suffix.lower() in EXPORTED_SUFFIXES:
+        raise InputError(f"profile=true needs a checkpoint, and {own.model} is an export.")
+    paths = [source.path for source in sources_of(config["source"]) if not source.is_video]
+    if not paths:
+        raise InputError(
+            f"The source {config['source']} holds no images, and benchmark does not time videos."
+        )
+
+    predictor = load_configured(config)
+    timing = time_predictor(predictor, paths, predictor.plan(options), own.runs)
+    if own.profile:
+        _show_profile(model_file(own.model), predictor.image_size)
+    stages = timing.stages_ms | {"file to boxes": timing.latency_ms}
+    show_table(("Stage", "Median ms"), [(name, f"{ms:.2f}") for name, ms in stages.items()])
+    memory = f" Peak memory {timing.peak_memory_mib:.0f} MiB." if timing.peak_memory_mib else ""
+    say(f"Streamed: {timing.images_per_second:.1f} images/s.{memory}")
+    return timing
+
+
+def _show_profile(path: Path, size: Size) -> None:
+    from detector.models.checkpoint import read_checkpoint
+    from detector.models.profiling import profile_layers
+
+    costs = [
+        (each.layer, each.ms, each.flops, each.parameters)
+        for each in profile_layers(read_checkpoint(path).network(), size)
+    ]
+    total = ("total", *(sum(column) for column in list(zip(*costs, strict=True))[1:]))
+    rows = [
+        (layer, f"{ms:.2f}", f"{flops / 1e9:.3f}", f"{parameters:,}")
+        for layer, ms, flops, parameters in [*costs, total]
+    ]
+    show_table(("Layer", "ms", "GFLOPs", "Parameters"), rows)
+    say("")

@@ -1,0 +1,31 @@
+"""detector.check"""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from detector.api.config import configure
+from detector.api.data import DataKeys
+from detector.core.card import Side, as_size
+from detector.core.checking import checked
+from detector.core.console import command_line, say
+from detector.core.errors import InputError
+from detector.core.files import output_folder
+from detector.datasets.check import CheckResult, check_dataset
+
+
+@dataclass(frozen=True)
+class _Keys:
+    image_size: Side | tuple[Side, Side]
+    out: Path | None
+
+
+def check(**keys: Any) -> CheckResult:
+    """Read a dataset and report what it holds and every problem in it. Takes the keys of `detector check`."""
+    config = configure("check", keys, {"data": "a dataset's folder or index file"})
+    own, data = checked(config, _Keys), checked(config, DataKeys)
+    if not data.path.exists():
+        raise InputError(f"The dataset {data.path} does not exist.")
+    result = check_dataset(data.path, data.options, output_folder(own.out, "check"), as_size(own.image_size))
+    say(f"Next: {command_line('train', data=data.data)}")
+    return result

@@ -1,0 +1,60 @@
+"""detector.evaluate"""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from detector.api.config import configure
+from detector.api.data import DataKeys, for_model
+from detector.api.load import MODEL_KEY, load_configured
+from detector.core.checking import checked
+from detector.core.console import command_line, say, show_table, track
+from detector.core.errors import InputError
+from detector.core.files import output_folder, write_json
+from detector.datasets.splits import choose_split
+from detector.evaluation.metrics import Metrics, has_objects, measure
+from detector.runtime.options import PredictOptions
+
+MOST_ROWS = 20
+
+
+@dataclass(frozen=True)
+class _Keys:
+    split: str
+    out: Path | None
+
+
+def evaluate(**keys: Any) -> Metrics:
+    """COCO mAP of any model on a dataset's split. Takes the keys of `detector evaluate`."""
+    config = configure("evaluate", keys, MODEL_KEY | {"data": "a dataset's folder or index file"})
+    own, options, data = (
+        checked(config, _Keys),
+        checked(config, PredictOptions),
+        checked(config | {"classes": None}, DataKeys),
+    )
+    predictor = load_configured(config)
+    plan = predictor.plan(options)
+    samples = choose_split(for_model(data, predictor.card), own.split)
+    if not has_objects(samples):
+        raise InputError(f"The {own.split} split of {data.data} has no objects of this model's classes.")
+
+    found = list(
+        track(predictor.stream([sample.path for sample in samples], plan), "Evaluating", len(samples))
+    )
+    metrics = measure(samples, found, predictor.class_names, np.flatnonzero(plan.thresholds <= 1).tolist())
+    path = output_folder(own.out, "evaluate") / "metrics.json"
+    write_json(path, metrics.summary())
+
+    rows = [
+        (name, f"{ap:.4f}", f"{metrics.by_class_50[name]:.4f}")
+        for name, ap in metrics.by_class.items()
+        if ap is not None
+    ]
+    show_table(
+        ("Class", "AP50-95", "AP50"),
+        [*(rows if len(rows) <= MOST_ROWS else []), ("all", f"{metrics.map:.4f}", f"{metrics.map50:.4f}")],
+    )
+    say(f"Wrote {path}\nNext: {command_line('predict', model=config['model'], source='IMAGES')}")
+    return metrics

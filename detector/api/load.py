@@ -1,0 +1,68 @@
+"""detector.load"""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from detector.core.card import Count, Side, as_size, round_up
+from detector.core.checking import checked, plain
+from detector.core.errors import InputError
+from detector.core.parallel import core_count
+from detector.runtime.backend import SIZE_MULTIPLE
+from detector.runtime.exported import EXPORTED_SUFFIXES, load_exported, with_class_names
+from detector.runtime.predictor import Predictor
+
+MODEL_KEY = {"model": "a .ckpt, .onnx, .tflite or YOLOv5 .pt file"}
+
+
+@dataclass(frozen=True)
+class ModelKeys:
+    model: Path
+    image_size: Side | tuple[Side, Side] | None
+    threads: Count | None
+    class_names: tuple[str, ...] | None
+
+
+def load(
+    model: str | os.PathLike[str],
+    image_size: int | Sequence[int] | None = None,
+    threads: int | None = None,
+    class_names: Sequence[str] | None = None,
+) -> Predictor:
+    """Open a checkpoint, a YOLOv5 .pt, or an ONNX or TFLite file. Nothing in the file is ever run as code."""
+    return load_configured(
+        plain({"model": model, "image_size": image_size, "threads": threads, "class_names": class_names})
+    )
+
+
+def load_configured(config: Mapping[str, Any]) -> Predictor:
+    keys = checked(config, ModelKeys)
+    path, size = model_file(keys.model), as_size(keys.image_size) if keys.image_size else None
+    if path.suffix.lower() in EXPORTED_SUFFIXES:
+        return load_exported(path, keys.threads or core_count(), size, keys.class_names)
+    if not find_spec("torch"):
+        raise InputError(
+            f"{path} is no .onnx or .tflite file, and anything else needs the full install, with torch."
+        )
+
+    import torch
+
+    from detector.models.checkpoint import read_checkpoint
+    from detector.quantization.simulation import checkpoint_predictor
+
+    if keys.threads:
+        torch.set_num_threads(keys.threads)
+    checkpoint = read_checkpoint(path)
+    card = replace(checkpoint.card, image_size=round_up(size or checkpoint.card.image_size, SIZE_MULTIPLE))
+    return checkpoint_predictor(checkpoint, with_class_names(card, keys.class_names, path))
+
+
+def model_file(path: Path) -> Path:
+    """A run's folder stands for its best checkpoint."""
+    file = path / "best.ckpt" if path.is_dir() else path
+    if not file.is_file():
+        raise InputError(f"The model file {file} does not exist.")
+    return file

@@ -1,0 +1,1 @@
+"""The `detector` command: arguments, help, messages and exit status."""

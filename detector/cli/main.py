@@ -1,0 +1,57 @@
+"""From a command line to a call of the API, and from its errors to a message and an exit status."""
+
+import gc
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+import detector
+from detector.cli.help import COMMANDS, command_help, overview
+from detector.core.errors import DetectorError, InputError, require_choice
+
+INTERRUPTED = 130
+
+
+def run(*command: str) -> NoReturn:
+    # torch's imports make millions of objects that live to the end. Collecting among them as they come,
+    # and again at exit, costs over a second.
+    gc.set_threshold(200_000)
+    status = main([*command, *sys.argv[1:]])
+    gc.freeze()
+    sys.exit(status)
+
+
+def main(arguments: Sequence[str]) -> int:
+    try:
+        _dispatch(*arguments)
+    except DetectorError as error:
+        print(error if error.exit_status == INTERRUPTED else f"Error: {error}", file=sys.stderr)
+        return error.exit_status
+    except OSError as error:  # a full disk, or a folder that may not be written
+        print(f"Error: {error}", file=sys.stderr)
+        return InputError.exit_status
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    return 0
+
+
+def _dispatch(command: str = "--help", *words: str) -> None:
+    if command in ("-h", "--help", "help"):
+        print(overview())
+    elif command == "--version":
+        from importlib.metadata import version
+
+        print("detector", version("detector"))
+    else:
+        require_choice("command", command, COMMANDS)
+        if {"-h", "--help"} & set(words):
+            print(command_help(command), end="")
+            return
+        from detector.api.syntax import parse_overrides
+
+        try:
+            getattr(detector, command)(**parse_overrides(words))
+        except ModuleNotFoundError as error:
+            raise InputError(
+                f"This needs {error.name}, which is not installed. Use the full install: pip install ."
+            ) from None

@@ -1,0 +1,80 @@
+import re
+import shutil
+
+import pytest
+
+from detector.api.config import compose
+from detector.api.syntax import parse_overrides
+from detector.cli.help import COMMANDS
+from detector.cli.main import main
+from detector.core.checking import checked
+from detector.core.files import CONFIGS
+from detector.training.settings import TrainSettings
+
+
+@pytest.mark.parametrize(
+    ("word", "value"),
+    [
+        ("data=a=b, [c] ünï ${x} & #1", "a=b, [c] ünï ${x} & #1"),
+        ("out=2024_01", "2024_01"),
+        ("data='quoted twice'", "quoted twice"),
+        ("image_size=[544,960]", [544, 960]),
+        ("classes=[no,007,traffic light,猫]", ["no", "007", "traffic light", "猫"]),
+        ("classes=person", ["person"]),
+        ("rename_classes={van:car, Lkw groß: car}", {"van": "car", "Lkw groß": "car"}),
+        ("+trainer.max_steps=5", 5),
+        ("optimizer.learning_rate=1e-3", 0.001),
+    ],
+)
+def test_values_are_read_as_typed(word, value):
+    assert list(parse_overrides([word]).values()) == [value]
+
+
+@pytest.mark.parametrize("file", sorted(CONFIGS.glob("[hbe]*/*.yaml")), ids=lambda file: file.stem)
+def test_every_config_composes(file):
+    assert checked(compose("train", {file.parent.name: file.stem}), TrainSettings).head.name in (
+        "yolo",
+        "gridbox",
+    )
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_help_has_examples_and_every_key(command, capsys):
+    assert main([command, "--help"]) == 0
+    text = capsys.readouterr().out
+    assert f"  detector {command} " in text
+    assert {*compose(command)} <= {*re.findall(r"(?m)^  (\w+):", text)}
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("train data=nowhere", "nowhere"),
+        ("train epocs=3", "Did you mean 'epochs'"),
+        ("train epochs=many", "epochs"),
+        ("train head=yollo", "Did you mean 'yolo'"),
+        ("train optimizer.learning_rat=1", "optimizer.learning_rate"),
+        ("train trainer.devises=2", "Did you mean 'devices'"),
+        ("train data=bare", "label"),
+        ("train resume=bare", "config.yaml"),
+        ("train epochs 3", "key=value"),
+        ("export", "needs model="),
+        ("export model=notes.ckpt", "notes.ckpt"),
+        ("export model=missing.ckpt", "does not exist"),
+        ("predict model=notes.onnx source=bare", "notes.onnx"),
+        ("predict model=notes.tflite source=bare", "notes.tflite"),
+        ("predict model=notes.onnx source=nowhere", "nowhere"),
+        ("evaluate model=notes.pt data=bare", "notes.pt"),
+        ("check data=nowhere", "nowhere"),
+        ("trian", "Did you mean 'train'"),
+    ],
+)
+def test_a_mistake_gets_a_short_message_and_status_2(line, message, few_shapes, tmp_path, monkeypatch, capfd):
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(few_shapes / "images/val", "bare")
+    for suffix in ("ckpt", "onnx", "tflite", "pt"):
+        (tmp_path / f"notes.{suffix}").write_text("not a model")
+    assert main(line.split()) == 2
+    error = capfd.readouterr().err
+    assert message in error and len(error.splitlines()) <= 3
+    assert not (tmp_path / "runs").exists()

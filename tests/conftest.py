@@ -1,0 +1,72 @@
+import functools
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+import detector
+from detector.datasets.generated import write_shapes
+from tests.support import TOY_PACKAGE
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _isolated(tmp_path_factory):
+    """Nothing is written into the checkout or the user's cache, and the toy head counts as installed."""
+    home = tmp_path_factory.mktemp("home")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(home)
+        patch.setenv("XDG_CACHE_HOME", str(home / "cache"))
+        patch.setenv("PYTHONPATH", str(TOY_PACKAGE), prepend=os.pathsep)
+        patch.syspath_prepend(TOY_PACKAGE)
+        yield
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    if not os.environ.get("DETECTOR_TEST_DATA"):
+        pytest.skip("DETECTOR_TEST_DATA does not name a folder of real datasets")
+    return Path(os.environ["DETECTOR_TEST_DATA"])
+
+
+@pytest.fixture(scope="session")
+def shapes(tmp_path_factory):
+    return write_shapes(tmp_path_factory.mktemp("data") / "shapes", {"train": 240, "val": 40})
+
+
+@pytest.fixture(scope="session")
+def few_shapes(tmp_path_factory):
+    return write_shapes(tmp_path_factory.mktemp("data") / "few", {"train": 16, "val": 5})
+
+
+@pytest.fixture(scope="session")
+def val_images(shapes):
+    return sorted((shapes / "images" / "val").iterdir())
+
+
+@pytest.fixture(scope="session")
+def trained(shapes, tmp_path_factory):
+    """A run for each head, trained once at a size that is not square."""
+
+    @functools.cache
+    def run(head):
+        out = tmp_path_factory.mktemp(head) / "run"
+        return detector.train(
+            data=shapes, head=head, backbone="csp_n", image_size=[96, 128], epochs=8, out=out
+        )
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def exported(trained):
+    """Exports of those runs, each made once."""
+
+    @functools.cache
+    def export(head, file_format, **keys):
+        return detector.export(model=trained(head), format=file_format, calibration_images=32, **keys)
+
+    return export

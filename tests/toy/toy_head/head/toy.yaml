@@ -1,0 +1,6 @@
+name: toy
+neck: fusion
+resize: letterbox
+coder:
+  stride: 16
+loss: {}

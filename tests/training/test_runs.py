@@ -1,0 +1,144 @@
+import json
+import re
+import shutil
+import subprocess
+import sys
+
+import pytest
+import timm
+import torch
+
+import detector
+from detector.datasets.generated import write_shapes
+from detector.models.checkpoint import read_checkpoint
+from tests.support import TINY_RUN
+
+
+def memorisable(folder, count, one_class=False):
+    """Validated on the images that it trains on."""
+    write_shapes(folder, {"train": count})
+    for file in (folder / "labels/train").iterdir() if one_class else ():
+        file.write_text(re.sub(r"(?m)^\d", "0", file.read_text()))
+    names = "[shape]" if one_class else "[circle, square, triangle]"
+    for kind in ("images", "labels"):
+        shutil.copytree(folder / kind / "train", folder / kind / "val")
+    (folder / "data.yaml").write_text(f"train: images/train\nval: images/val\nnames: {names}\n")
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("head", "count", "one_class"), [("gridbox", 10, False), ("yolo", 10, True), ("yolo", 3, False)]
+)
+def test_tiny_datasets_learn_from_random_weights(tmp_path, head, count, one_class):
+    data = memorisable(tmp_path / "data", count, one_class)
+    assert (
+        detector.train(
+            data=data, head=head, backbone="csp_n", image_size=96, epochs=14, out=tmp_path / "run"
+        ).map50
+        > 0.6
+    )
+
+
+def test_two_processes_make_one_folder_and_score_as_one_does(trained, few_shapes, tmp_path):
+    data = shutil.copytree(few_shapes, tmp_path / "data")
+    for file in sorted((data / "labels/val").iterdir())[1::2]:  # all that rank 1 validates
+        file.write_text("")
+    for file in sorted((data / "labels/train").iterdir())[2:]:  # so that whole batches are background
+        file.write_text("")
+    keys = [
+        f"data={data}",
+        f"weights={trained('yolo').best}",
+        "epochs=1",
+        "batch_size=2",
+        "optimizer.learning_rate=1e-5",
+    ]
+    command = [
+        sys.executable,
+        "-m",
+        "detector",
+        "train",
+        *keys,
+        "trainer.accelerator=cpu",
+        "trainer.devices=2",
+    ]
+    finished = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=200)
+    assert finished.returncode == 0, finished.stderr
+    assert finished.stdout.count("Training at") == finished.stdout.count("5 val") == 1
+    (folder,) = (tmp_path / "runs").iterdir()
+    in_training = float((folder / "metrics.csv").read_text().splitlines()[-1].split(",")[-2])
+    assert in_training > 0.1
+    assert detector.evaluate(model=folder / "best.ckpt", data=data).map == pytest.approx(
+        in_training, abs=1e-5
+    )
+
+
+def test_frozen_layers_keep_their_weights_and_statistics(trained, few_shapes, tmp_path):
+    run = detector.train(
+        data=few_shapes,
+        weights=trained("yolo"),
+        epochs=2,
+        batch_size=2,
+        freeze=4,
+        validate_every=1,
+        out=tmp_path,
+    )
+    before, after = read_checkpoint(trained("yolo").best).weights, read_checkpoint(run.last).weights
+    unchanged = {name for name in before if torch.equal(before[name], after[name])}
+    assert {name for name in unchanged if name.startswith("backbone")} == {
+        name for name in before if name.startswith(("backbone.stem", "backbone.stages.0"))
+    }
+
+
+def test_an_explicit_head_wins_and_the_backbone_is_still_loaded(trained, few_shapes, tmp_path, capsys):
+    run = detector.train(
+        data=few_shapes, weights=trained("yolo"), head="gridbox", epochs=1, batch_size=2, out=tmp_path
+    )
+    assert read_checkpoint(run.best).card.coder == "gridbox"
+    assert re.search(r"backbone (\d+) of \1, neck 0 of", capsys.readouterr().out)
+
+
+def test_a_dataset_without_splits_gets_one_that_evaluate_draws_again(trained, tmp_path):
+    data = write_shapes(tmp_path / "data", {"train": 20})
+    run = detector.train(data=data, weights=trained("yolo"), epochs=1, batch_size=2, out=tmp_path / "run")
+    split, metrics = (
+        json.loads((run.folder / "split.json").read_text()),
+        detector.evaluate(model=run, data=data),
+    )
+    assert metrics.images == len(split["val"]) == 4 and not set(split["val"]) & set(split["train"])
+    assert metrics.map == pytest.approx(run.map, abs=1e-5)
+
+
+def test_the_report_stands_alone_and_keeps_names_as_text(few_shapes, tmp_path, capsys):
+    renamed = {"circle": "<script>alert(1)</script>", "square": "${oc.env:HOME}"}
+    run = detector.train(
+        data=few_shapes, rename_classes=renamed, epochs=1, logger="tensorboard", out=tmp_path, **TINY_RUN
+    )
+    page = (run.folder / "report.html").read_text()
+    assert "<script" not in page and "&lt;script&gt;" in page and "${oc.env:HOME}" in page
+    assert all(source.startswith("data:") for source in re.findall(r'(?:src|href)="([^"]*)', page))
+    assert "learned nothing" in capsys.readouterr().err
+    assert list(tmp_path.rglob("events.out.tfevents.*"))
+
+
+def test_a_tiled_run_predicts_with_tiles_by_default(trained, few_shapes, tmp_path):
+    run = detector.train(
+        data=few_shapes,
+        weights=trained("yolo"),
+        image_size=64,
+        tile=True,
+        tile_scale=0.5,
+        epochs=1,
+        out=tmp_path,
+    )
+    assert detector.evaluate(model=run, data=few_shapes).map == pytest.approx(run.map, abs=1e-4)
+    assert detector.evaluate(model=run, data=few_shapes, tile=False).map < run.map
+
+
+def test_weights_that_cannot_be_downloaded_stop_the_run(few_shapes, tmp_path, monkeypatch):
+    def offline(*_, **__):
+        raise ConnectionError("no network")
+
+    monkeypatch.setattr(timm.models._builder, "load_state_dict_from_hf", offline)
+    with pytest.raises(detector.InputError, match=r"(?s)ImageNet weights.*no network.*pretrained=false"):
+        detector.train(data=few_shapes, out=tmp_path / "run")
+    assert not (tmp_path / "run").exists()
