@@ -6,7 +6,7 @@ from typing import Any
 
 from detector.api.config import configure
 from detector.api.data import DataKeys
-from detector.core.card import Side, as_size
+from detector.core.card import ImageSize, as_size
 from detector.core.checking import checked
 from detector.core.console import command_line, say
 from detector.core.errors import InputError
@@ -16,7 +16,7 @@ from detector.datasets.check import CheckResult, check_dataset
 
 @dataclass(frozen=True)
 class _Keys:
-    image_size: Side | tuple[Side, Side]
+    image_size: ImageSize
     out: Path | None
 
 

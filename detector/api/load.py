@@ -7,7 +7,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from detector.core.card import Count, Side, as_size, round_up
+from detector.core.card import Count, ImageSize, as_size, round_up
 from detector.core.checking import checked, plain
 from detector.core.errors import InputError
 from detector.core.parallel import core_count
@@ -21,7 +21,7 @@ MODEL_KEY = {"model": "a .ckpt, .onnx, .tflite or YOLOv5 .pt file"}
 @dataclass(frozen=True)
 class ModelKeys:
     model: Path
-    image_size: Side | tuple[Side, Side] | None
+    image_size: ImageSize | None
     threads: Count | None
     class_names: tuple[str, ...] | None
 

@@ -17,6 +17,8 @@ Count = Annotated[int, msgspec.Meta(ge=1)]
 Positive = Annotated[float, msgspec.Meta(gt=0)]
 Side = Annotated[int, msgspec.Meta(ge=16, le=LARGEST_SIDE)]
 Size = tuple[int, int]  # height, width
+# Not `tuple[Side, Side]`: msgspec 0.23 crashes the collector on a fixed tuple beside a constrained int.
+ImageSize = Side | Annotated[tuple[Side, ...], msgspec.Meta(min_length=2, max_length=2)]
 Resize = Literal["letterbox", "stretch"]
 MergeMethod = Literal["nms", "dbscan", "hybrid", "none"]
 
@@ -77,7 +79,7 @@ def parse_card(text: str | bytes, source: Path) -> ModelCard:
         raise InputError(f"{source} has a damaged model card: {error}.") from None
 
 
-def as_size(size: int | Size) -> Size:
+def as_size(size: ImageSize) -> Size:
     return (size, size) if isinstance(size, int) else (size[0], size[1])
 
 

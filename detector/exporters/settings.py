@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from detector.core.card import Count, Fraction, Side
+from detector.core.card import Count, Fraction, ImageSize
 from detector.datasets.dataset import Sample
 from detector.evaluation.parity import Budget, Precision
 
@@ -19,7 +19,7 @@ class ExportSettings:
     format: Format | None
     precision: Precision | None
     target: str | None
-    image_size: Side | tuple[Side, Side] | None
+    image_size: ImageSize | None
     out: Path | None
     calibration: Path | None
     calibration_images: Count

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
-from detector.core.card import Count, Fraction, Merging, Positive, Resize, Side
+from detector.core.card import Count, Fraction, ImageSize, Merging, Positive, Resize
 from detector.models.backbones import BackboneSpec
 
 NonNegative = Annotated[float, msgspec.Meta(ge=0)]
@@ -57,7 +57,7 @@ class TrainSettings:
     augment: Augmentation
     optimizer: Optimisation
     trainer: dict[str, Any]
-    image_size: Side | tuple[Side, Side]
+    image_size: ImageSize
     epochs: Count | None
     batch_size: Count | None
     seed: Annotated[int, msgspec.Meta(ge=0, lt=2**32)]
