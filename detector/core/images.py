@@ -202,6 +202,8 @@ def _ordinary_jpeg_header(file: BinaryIO) -> Header | None:
 
 def _exif_turn(exif: bytes) -> Turn:
     """Read the orientation tag. Damaged EXIF means no turn, as it does in an image viewer."""
+    if not exif:
+        return Turn()
     tiff = exif.removeprefix(b"Exif\0\0")
     order = "<" if tiff.startswith(b"II") else ">"
     try:

@@ -186,11 +186,11 @@ def _previews(dataset: Dataset) -> np.ndarray:
         size = (max(1, round(sample.width * scale)), max(1, round(sample.height * scale)))
         pixels = cv2.resize(read_image(sample.path), size, interpolation=cv2.INTER_AREA)
         names = [
-            "anything" if class_id == EVERY_CLASS else dataset.class_names[class_id]
-            for class_id in sample.class_ids
+            "" if class_id == EVERY_CLASS else dataset.class_names[class_id] for class_id in sample.class_ids
         ]
         labels = [
-            f"ignore {name}" if ignored else name for name, ignored in zip(names, sample.ignored, strict=True)
+            f"ignore {name}".strip() if ignored else name
+            for name, ignored in zip(names, sample.ignored, strict=True)
         ]
         tiles.append(draw_boxes(pixels, sample.boxes * scale, sample.class_ids, labels))
     return contact_sheet(tiles, PREVIEW_COLUMNS, PREVIEW_SIDE)

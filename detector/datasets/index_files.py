@@ -1,5 +1,6 @@
 """What the formats with one file for many images share: choosing the files and finding their images."""
 
+import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -7,10 +8,21 @@ from detector.core.errors import InputError
 from detector.datasets.findings import Findings
 from detector.datasets.inventory import Inventory
 from detector.datasets.labels import Contents, LabelledImage, Labels
-from detector.datasets.splits import split_named, splits_of_folders
+from detector.datasets.splits import SPLIT_WORDS, split_named, splits_of_folders
 
 # The labels of each image with the split that the file states for it, and the file's class names.
 Index = tuple[list[tuple[Labels, str | None]], Sequence[str]]
+_SPLIT_WORD = re.compile("|".join(sorted(SPLIT_WORDS, key=len, reverse=True)))
+
+
+def with_namesakes(recognised: list[Path], candidates: list[Path]) -> list[Path]:
+    """Add the files named alike but for their split, so that a damaged one is reported and not overlooked."""
+
+    def pattern(file: Path) -> str:
+        return _SPLIT_WORD.sub("*", str(file).lower())
+
+    patterns = set(map(pattern, recognised))
+    return [file for file in candidates if pattern(file) in patterns]
 
 
 def read_index_files(
@@ -34,15 +46,20 @@ def read_index_files(
             findings.errors.append(str(error))
             continue
         class_names += names
-        found = inventory.find_listed((labels.image_name for labels, _ in entries), file)
-        if entries and not found:
+        found = {  # split by split, because each may have its own 0001.jpg
+            split: inventory.find_listed(
+                (labels.image_name for labels, its in entries if its == split), file, split
+            )
+            for split in dict.fromkeys(split for _, split in entries)
+        }
+        if entries and not any(found.values()):
             findings.errors.append(
                 f"{file}: none of its images, such as {entries[0][0].image_name}, is in {inventory.root}. "
                 "Point data= at the folder that holds both."
             )
         rivals = set()
         for labels, stated_split in entries:
-            if (path := found.get(labels.image_name)) is None:
+            if (path := found[stated_split].get(labels.image_name)) is None:
                 continue
             split = stated_split or splits[file]
             first = images.setdefault((path, split), LabelledImage(path, labels, split)).labels

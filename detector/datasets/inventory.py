@@ -48,19 +48,21 @@ class Inventory:
     def files(self, *suffixes: str) -> list[Path]:
         return [file for suffix in suffixes for files in self._files[suffix].values() for file in files]
 
-    def find_listed(self, references: Iterable[str], index: Path) -> dict[str, Path]:
+    def find_listed(
+        self, references: Iterable[str], index: Path, split: str | None = None
+    ) -> dict[str, Path]:
         """The image for each path that an index file lists. Those that are nowhere are reported."""
         by_written_folder: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
         for reference in dict.fromkeys(references):
             written, _, name = reference.strip().replace("\\", "/").rpartition("/")
             by_written_folder[written][name].append(reference)
 
-        found = {}
+        found: dict[str, Path] = {}
         for written, names in by_written_folder.items():
             wanted = normalised(index.parent / written)
             if wanted not in self._listed and any(exists(wanted / name) for name in names if name):
                 self.include(wanted)
-            images = self.images.locate(names, wanted, hint=index.stem)
+            images = self.images.locate(names, wanted, hint=split or index.stem)
             found |= {reference: image for name, image in images.items() for reference in names[name]}
             for name in sorted(names.keys() - images.keys()):
                 self.findings.warn("Listed images that are missing, left out", f"{names[name][0]} in {index}")

@@ -4,7 +4,7 @@ import filecmp
 import operator
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from itertools import takewhile
 from pathlib import Path
@@ -42,6 +42,7 @@ class ImageFinder:
         self.by_folder: dict[Path, dict[str, list[Path]]] = {}
         self._folders_with_stem: dict[str, list[Path]] = defaultdict(list)
         self._folders_ending_in: dict[Address, list[Path]] = defaultdict(list)
+        self._folders_below: dict[Address, list[Path]] = defaultdict(list)
         self._repeated_stems: set[str] = set()
         self._findings = findings
 
@@ -55,6 +56,8 @@ class ImageFinder:
                 self._repeated_stems.add(stem)
         for ending in {address(folder), address(folder)[-1:]}:
             self._folders_ending_in[ending].append(folder)
+        for depth in range(len(address(folder))):
+            self._folders_below[address(folder)[:depth]].append(folder)
 
     def within(self, folders: Iterable[Path]) -> list[Path]:
         return [image for folder in folders for images in self.by_folder[folder].values() for image in images]
@@ -77,7 +80,8 @@ class ImageFinder:
             missing[self._stem(name)].append(name)
         found: dict[str, Path] = {}
         placed: dict[str, tuple[Path, tuple]] = {}
-        for candidates in self._candidates(address(wanted), missing):
+        for circle in self._circles(address(wanted), missing):
+            candidates = [folder for folder in circle if self.by_folder[folder].keys() & missing.keys()]
             ranks = {folder: self._rank(folder, wanted, hint, missing) for folder in candidates}
             for folder in sorted(ranks, key=lambda folder: (ranks[folder], folder), reverse=True):
                 held = self.by_folder[folder]
@@ -101,17 +105,13 @@ class ImageFinder:
         stem, dot, suffix = folded.rpartition(".")
         return stem if dot + suffix in IMAGE_SUFFIXES and stem in self._folders_with_stem else folded
 
-    def _candidates(self, wanted: Address, missing: Collection[str]) -> Iterator[set[Path]]:
-        """Ever wider circles, so that a thousand videos do not cost a million comparisons."""
-        twins = set(self._folders_ending_in.get(wanted, ()))
-        yield twins
-        namesakes = set(self._folders_ending_in.get(wanted[-1:], ()))
-        yield namesakes - twins
-        yield (
-            {folder for stem in missing for folder in self._folders_with_stem.get(stem, ())}
-            - namesakes
-            - twins
-        )
+    def _circles(self, wanted: Address, missing: Iterable[str]) -> Iterator[Iterable[Path]]:
+        """Ever more folders to look in, so that a thousand videos do not cost a million comparisons."""
+        yield self._folders_ending_in.get(wanted, ())
+        yield self._folders_ending_in.get(wanted[-1:], ())
+        yield self._folders_below.get(wanted, ())
+        yield self._folders_below.get(wanted[:-1], ())
+        yield {folder for stem in missing for folder in self._folders_with_stem.get(stem, ())}
 
     def _rank(self, folder: Path, wanted: Path, hint: str, missing: dict[str, list[str]]) -> tuple:
         """How like the wanted folder this one is, and then how well it holds the missing names."""

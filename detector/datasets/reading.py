@@ -1,6 +1,8 @@
 """From the path that a user gave to a dataset: recognising the format, and running its reader."""
 
-from collections.abc import Mapping
+import gc
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NoReturn
@@ -38,6 +40,19 @@ def read_dataset(path: Path, options: DatasetOptions = _DEFAULTS) -> Dataset:
     return dataset
 
 
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Millions of boxes hold no cycles, and searching them for some would take a fifth of the time."""
+    was_running = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_running:
+            gc.enable()
+
+
+@_collector_paused()
 def survey(path: Path, options: DatasetOptions) -> tuple[Dataset, Findings]:
     """All that can be read of a dataset, and all that is wrong with it."""
     findings = Findings()

@@ -3,15 +3,15 @@
 import math
 import mmap
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from detector.core.boxes import areas, to_xywh
 from detector.core.errors import InputError
 from detector.datasets.dataset import EVERY_CLASS, Sample
 from detector.datasets.findings import Findings
-from detector.datasets.index_files import Index, read_index_files
+from detector.datasets.index_files import Index, read_index_files, with_namesakes
 from detector.datasets.inventory import Inventory
 from detector.datasets.labels import (
     DONT_CARE,
@@ -31,15 +31,6 @@ _FIRST_KEYS = re.compile(r'\s*\{.*"(info|licenses|images|annotations|categories)
 _UNIT = "annotation"
 
 
-class _Annotation(NamedTuple):
-    image_id: Any
-    category_id: Any
-    bbox: Any
-    polygons: Any
-    is_crowd: Any
-    area: Any
-
-
 def recognise(inventory: Inventory) -> Path | None:
     return next(filter(_resembles_coco, inventory.files(".json")), None)
 
@@ -50,10 +41,7 @@ def read(inventory: Inventory) -> Contents:
     candidates = inventory.files(".json")
     for_detection = [file for file in candidates if not file.name.lower().startswith(_OTHER_TASKS)]
     files = list(filter(_resembles_coco, for_detection)) or list(filter(_resembles_coco, candidates))
-    for file in for_detection:
-        if file not in files and split_named([file.parent.name, file.stem]):
-            inventory.findings.warn("JSON files that are not COCO, left out", file)
-    return read_index_files(inventory, files, _parse_file)
+    return read_index_files(inventory, with_namesakes(files, candidates), _parse_file)
 
 
 def to_coco(splits: Mapping[str, Sequence[Sample]], class_names: Sequence[str]) -> dict[str, list[dict]]:
@@ -94,20 +82,22 @@ def _resembles_coco(file: Path) -> bool:
         return content.find(b'"images"') >= 0 and content.find(b'"annotations"') >= 0
 
 
-def _compact(record: dict) -> dict | _Annotation:
+def _compact(record: dict) -> dict | tuple:
     """Shrink each annotation as it is parsed: together they would take gigabytes, mostly in polygons."""
     if "image_id" not in record or "category_id" not in record:
         return record
     bbox = record.get("bbox")
     polygons = None if bbox else record.get("segmentation")
     is_crowd = record.get("iscrowd") or record.get("ignore")
-    return _Annotation(
-        record["image_id"], record["category_id"], bbox, polygons, is_crowd, record.get("area")
-    )
+    return record["image_id"], record["category_id"], bbox, polygons, is_crowd, record.get("area")
 
 
 def _parse_file(file: Path, findings: Findings) -> Index:
     content = read_json(file, _compact)
+    is_unlabelled = isinstance(content, dict) and "images" in content and not content.get("annotations")
+    if is_unlabelled and split_named([file.parent.name, file.stem]) == "test":
+        findings.notes.append(f"{file} has no annotations, and is left out.")  # A challenge withholds them.
+        return [], []
     for key in ("images", "categories", "annotations"):
         if not isinstance(content, dict) or not isinstance(content.get(key), list):
             raise InputError(f'{file} has no list of "{key}", which a COCO file needs.')
@@ -131,7 +121,7 @@ def _parse_file(file: Path, findings: Findings) -> Index:
             raise ValueError(f"the id {image['id']} is already that of another image")
 
     def add_annotation(annotation: Any, place: int) -> None:
-        if not isinstance(annotation, _Annotation):
+        if not isinstance(annotation, tuple):
             raise ValueError("it needs an image_id and a category_id")
         image_id, category_id, bbox, polygons, is_crowd, area = annotation
         if (name := names.get(_id(category_id))) is None:
@@ -146,7 +136,7 @@ def _parse_file(file: Path, findings: Findings) -> Index:
 
     categories = parse_each(enumerate(content["categories"], 1), add_category, file, findings, "category")
     parse_each(enumerate(content["images"], 1), add_image, file, findings, "image")
-    parse_each(enumerate(content["annotations"], 1), add_annotation, file, findings, _UNIT)
+    parse_each(enumerate(_drained(content["annotations"]), 1), add_annotation, file, findings, _UNIT)
 
     # Roboflow adds a parent above the real categories. If it has boxes after all, they bring it back.
     parents = {str(category.get("supercategory")) for category in categories}
@@ -157,6 +147,13 @@ def _parse_file(file: Path, findings: Findings) -> Index:
     ]
     in_order = sorted(real) if all(isinstance(key, int) for key in real) else real
     return list(images.values()), [names[key] for key in in_order]
+
+
+def _drained(records: list) -> Iterator:
+    """Let go of each record once it is read, so that its memory can hold the box made from it."""
+    records.reverse()
+    while records:
+        yield records.pop()
 
 
 def _id(value: Any) -> int | str:

@@ -7,7 +7,7 @@ from xml.etree.ElementTree import Element
 
 from detector.core.errors import InputError
 from detector.datasets.findings import Findings
-from detector.datasets.index_files import Index, read_index_files
+from detector.datasets.index_files import Index, read_index_files, with_namesakes
 from detector.datasets.inventory import Inventory
 from detector.datasets.labels import (
     Box,
@@ -38,8 +38,8 @@ def read(inventory: Inventory) -> Contents:
 def _index_files(inventory: Inventory) -> list[Path]:
     if inventory.index:
         return [inventory.index]
-    files = (file for file in inventory.files(".xml") if not inventory.images.has(file.stem))
-    return [file for file in files if _ROOT.search(read_head(file))]
+    candidates = [file for file in inventory.files(".xml") if not inventory.images.has(file.stem)]
+    return with_namesakes([file for file in candidates if _ROOT.search(read_head(file))], candidates)
 
 
 def _parse_file(file: Path, findings: Findings) -> Index:

@@ -27,9 +27,9 @@ def class_id(text: Any) -> int:
 
 def names_files(inventory: Inventory) -> list[Path]:
     texts = [file for file in inventory.files(".txt") if file.name.lower() in _TEXT_FILES]
-    return [
-        file for file in texts + inventory.files(".names", ".labels") if not inventory.images.has(file.stem)
-    ]
+    return [file for file in texts if not inventory.images.has(file.stem)] + inventory.files(
+        ".names", ".labels"
+    )
 
 
 def find_names(index: Index | None, inventory: Inventory) -> list[Names]:
