@@ -46,10 +46,7 @@ def write_images(folder: Path, count: int) -> list[Path]:
 
 def write_coco(root: Path, count: int, generator: random.Random) -> None:
     paths = write_images(root / "train2017", count)
-    images = [
-        {"id": id_, "file_name": path.name, "height": HEIGHT, "width": WIDTH}
-        for id_, path in enumerate(paths)
-    ]
+    images = [{"id": id_, "file_name": path.name, "height": HEIGHT, "width": WIDTH} for id_, path in enumerate(paths)]
     annotations = []
     for id_ in range(count * BOXES_PER_IMAGE):
         x, y, width, height = (round(generator.uniform(1, HEIGHT / 2), 2) for _ in range(4))

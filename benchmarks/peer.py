@@ -36,16 +36,19 @@ def yolov5_state(path: Path) -> dict[str, torch.Tensor]:
         return torch.load(path, weights_only=True)["model"].float().state_dict()
 
 
+def start(args: argparse.Namespace) -> dict[str, object]:
+    """Write the peer's YOLOv5nu, with every tensor that it shares with the YOLOv5 file."""
+    model = YOLO("yolov5n.yaml").model
+    own = model.state_dict()
+    model.load_state_dict({k: v for k, v in yolov5_state(args.weights).items() if k in own}, strict=False)
+    torch.save({"model": model, "train_args": {}}, args.out)
+    return {"model": str(args.out)}
+
+
 def train(args: argparse.Namespace) -> dict[str, object]:
     out = args.out.resolve()
     out.mkdir(parents=True, exist_ok=True)
-    model = YOLO(f"{args.architecture}.yaml")
-    if args.weights:
-        own = model.model.state_dict()
-        shared = {k: v for k, v in yolov5_state(args.weights).items() if k in own}
-        model.model.load_state_dict(shared, strict=False)
-        torch.save({"model": model.model, "train_args": {}}, out / "initial.pt")
-        model = YOLO(out / "initial.pt")
+    model = YOLO(start(argparse.Namespace(weights=args.weights, out=out / "initial.pt"))["model"])
     model.train(
         data=args.data, epochs=args.epochs, imgsz=args.size, batch=16, cache="ram", device="cpu",
         plots=False, project=out.parent, name=out.name, exist_ok=True,
@@ -80,11 +83,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--size", type=int, default=320)
     commands = parser.add_subparsers(required=True)
+    command = commands.add_parser("start")
+    command.set_defaults(run=start)
+    command.add_argument("out", type=Path)
+    command.add_argument("--weights", type=Path)
     command = commands.add_parser("train")
     command.set_defaults(run=train)
     command.add_argument("data")
     command.add_argument("out", type=Path)
-    command.add_argument("--architecture", default="yolov5n")
     command.add_argument("--weights", type=Path)
     command.add_argument("--epochs", type=int, default=30)
     command = commands.add_parser("export")

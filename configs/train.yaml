@@ -2,7 +2,7 @@ defaults:
   - common/dataset
   - _self_
   - head: yolo
-  - backbone: mobilenetv4
+  - backbone: mobilenetv2
   - experiment: null
 
 classes: null         # keep only these
@@ -29,14 +29,12 @@ logger_options: {}    # that logger's arguments
 
 optimizer:
   learning_rate: 0.002
-  backbone_factor: 1.0  # the backbone's rate, relative to the rest
+  backbone_factor: null  # each part's rate, relative to that: 1 if it was trained before, 3 if it is new
+  neck_factor: null
+  head_factor: 3.0
   weight_decay: 0.02
-  warmup: 0.05          # share of the steps
-  ema: 0.05             # share of the steps so far that the averaged weights look back over
-  muon: 0
-  hold: 0
-  head_factor: 1
-  momentum: 0.9
+  warmup: 0.05           # share of the steps
+  ema: 0.05              # share of the steps so far that the averaged weights look back over
 
 augment:
   mosaic: 0.5       # chance that an image is made of four
@@ -48,8 +46,8 @@ augment:
   hue: 0.015        # of a full turn
   saturation: 0.4
   brightness: 0.3
-  window: 1.0       # the side of the training canvas, relative to image_size, until the calm
-  calm: 0.25        # the last share of the run: no mosaic, a third of the scaling, the full canvas
+  window: 0.7       # the side of the training canvas, relative to image_size, until the calm
+  calm: 0.2         # the last share of the run: no mosaic, a third of the scaling, the full canvas
 
 trainer:            # any argument of Lightning's Trainer
   accelerator: auto

@@ -54,9 +54,7 @@ def trained(shapes, tmp_path_factory):
     @functools.cache
     def run(head):
         out = tmp_path_factory.mktemp(head) / "run"
-        return detector.train(
-            data=shapes, head=head, backbone="csp_n", image_size=[96, 128], epochs=8, out=out
-        )
+        return detector.train(data=shapes, head=head, backbone="csp_n", image_size=[96, 128], epochs=8, out=out)
 
     return run
 

@@ -17,9 +17,7 @@ pytestmark = pytest.mark.parametrize("head", ALL_HEADS)
 def random_maps(coder, size, seed=0):
     random = np.random.default_rng(seed)
     return {
-        name: random.normal(
-            0, 2, (1, size[0] // stride, size[1] // stride, coder.slots * quantity.depth)
-        ).astype("f4")
+        name: random.normal(0, 2, (1, size[0] // stride, size[1] // stride, coder.slots * quantity.depth)).astype("f4")
         for name, (stride, quantity) in coder.maps.items()
     }
 
@@ -27,8 +25,7 @@ def random_maps(coder, size, seed=0):
 def test_forward_gives_the_coders_maps_in_every_mode(head):
     network, card, _ = untrained(head)
     expected = {
-        name: (2, each.shape[3], *each.shape[1:3])
-        for name, each in random_maps(network.coder, card.image_size).items()
+        name: (2, each.shape[3], *each.shape[1:3]) for name, each in random_maps(network.coder, card.image_size).items()
     }
     for training in (True, False):
         maps = network.train(training)(torch.rand(2, 3, *card.image_size))
@@ -38,9 +35,7 @@ def test_forward_gives_the_coders_maps_in_every_mode(head):
 def test_numpy_and_torch_decode_alike(head):
     network, card, _ = untrained(head)
     maps = random_maps(network.coder, card.image_size)
-    in_torch = decode_all(
-        network.coder, TorchOps(), {name: torch.from_numpy(each) for name, each in maps.items()}
-    )
+    in_torch = decode_all(network.coder, TorchOps(), {name: torch.from_numpy(each) for name, each in maps.items()})
     for (boxes, _), (torch_boxes, _) in zip(decode_all(network.coder, NUMPY, maps), in_torch, strict=True):
         np.testing.assert_allclose(boxes, torch_boxes, rtol=1e-4, atol=1e-3)
 
@@ -62,9 +57,7 @@ def test_the_loss_is_finite_and_reaches_every_parameter(head, boxes):
     labels = Labels(
         np.array(boxes, np.float32).reshape(-1, 4), np.ones(len(boxes), np.int64), np.zeros(len(boxes), bool)
     )
-    targets = {
-        name: torch.from_numpy(each) for name, each in criterion.assign([labels] * 2, card.image_size).items()
-    }
+    targets = {name: torch.from_numpy(each) for name, each in criterion.assign([labels] * 2, card.image_size).items()}
     loss = sum(criterion.losses(network.train()(torch.rand(2, 3, *card.image_size)), targets).values())
     loss.backward()
     # Distributed training hangs if a parameter is left out, even for a batch of background.

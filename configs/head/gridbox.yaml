@@ -7,9 +7,6 @@ loss:
   kind: quality  # or tao
   box: 2.0
   coverage: 1.0
-  l1: 0.5
-  power: 1
-  focal: 2
   ellipse:
     radius: 0.5
     min_radius: 0.75

@@ -11,10 +11,6 @@ loss:
   box: 3.0
   objectness: 1.0
   classes: 0.5
-  topk: 0
-  focal: 0
-  reach: 4.0
-  per_object: 0
 merging:
   method: nms
   iou: 0.6

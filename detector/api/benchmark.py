@@ -31,9 +31,7 @@ def benchmark(**keys: Any) -> Timing:
         raise InputError(f"profile=true needs a checkpoint, and {own.model} is an export.")
     paths = [source.path for source in sources_of(config["source"]) if not source.is_video]
     if not paths:
-        raise InputError(
-            f"The source {config['source']} holds no images, and benchmark does not time videos."
-        )
+        raise InputError(f"The source {config['source']} holds no images, and benchmark does not time videos.")
 
     predictor = load_configured(config)
     timing = time_predictor(predictor, paths, predictor.plan(options), own.runs)
@@ -48,16 +46,13 @@ def benchmark(**keys: Any) -> Timing:
 
 def _show_profile(path: Path, size: Size) -> None:
     from detector.models.checkpoint import read_checkpoint
-    from detector.models.profiling import profile_layers
+    from detector.models.profiling import LayerCost, profile_layers
 
-    costs = [
-        (each.layer, each.ms, each.flops, each.parameters)
-        for each in profile_layers(read_checkpoint(path).network(), size)
-    ]
-    total = ("total", *(sum(column) for column in list(zip(*costs, strict=True))[1:]))
+    costs = profile_layers(read_checkpoint(path).network(), size)
+    totals = (sum(getattr(each, name) for each in costs) for name in ("ms", "flops", "parameters"))
     rows = [
-        (layer, f"{ms:.2f}", f"{flops / 1e9:.3f}", f"{parameters:,}")
-        for layer, ms, flops, parameters in [*costs, total]
+        (each.layer, f"{each.ms:.2f}", f"{each.flops / 1e9:.3f}", f"{each.parameters:,}")
+        for each in [*costs, LayerCost("total", *totals)]
     ]
     show_table(("Layer", "ms", "GFLOPs", "Parameters"), rows)
     say("")

@@ -88,9 +88,7 @@ def _set(section: Config, path: list[str], value: Any, prefix: str) -> None:
 def _plugin_folders() -> list[Path]:
     from importlib.metadata import entry_points
 
-    return [
-        Path(folder) for entry in entry_points(group="detector.configs") for folder in entry.load().__path__
-    ]
+    return [Path(folder) for entry in entry_points(group="detector.configs") for folder in entry.load().__path__]
 
 
 @contextmanager

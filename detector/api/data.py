@@ -53,10 +53,7 @@ def for_model(keys: DataKeys, card: ModelCard) -> Dataset:
     dataset = read_dataset(keys.path, keys.options)
     if card.held_out and "val" not in dataset.splits and card.held_out.fingerprint == _fingerprint(dataset):
         dataset = with_validation(dataset, card.held_out.seed)
-    names = [
-        name if name in card.class_names else card.renamed_classes.get(name, name)
-        for name in dataset.class_names
-    ]
+    names = [name if name in card.class_names else card.renamed_classes.get(name, name) for name in dataset.class_names]
     return _announced(match_classes(replace(dataset, class_names=tuple(names)), card.class_names))
 
 

@@ -40,9 +40,7 @@ def evaluate(**keys: Any) -> Metrics:
     if not has_objects(samples):
         raise InputError(f"The {own.split} split of {data.data} has no objects of this model's classes.")
 
-    found = list(
-        track(predictor.stream([sample.path for sample in samples], plan), "Evaluating", len(samples))
-    )
+    found = list(track(predictor.stream([sample.path for sample in samples], plan), "Evaluating", len(samples)))
     metrics = measure(samples, found, predictor.class_names, np.flatnonzero(plan.thresholds <= 1).tolist())
     path = output_folder(own.out, "evaluate") / "metrics.json"
     write_json(path, metrics.summary())

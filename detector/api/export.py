@@ -65,9 +65,7 @@ def _images(config: Config, calibration: Path | None, checkpoint: "Checkpoint") 
                 f"{checkpoint.path} does not name its training data. Give data=, a dataset or a folder of images."
             )
         if not checked(config, DataKeys).path.exists():
-            raise InputError(
-                f"{config['data']}, which {checkpoint.path} was trained on, is not here. Give data=."
-            )
+            raise InputError(f"{config['data']}, which {checkpoint.path} was trained on, is not here. Give data=.")
     keys = checked(config, DataKeys)
     try:
         splits = for_model(keys, checkpoint.card).splits

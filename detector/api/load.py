@@ -44,9 +44,7 @@ def load_configured(config: Mapping[str, Any]) -> Predictor:
     if path.suffix.lower() in EXPORTED_SUFFIXES:
         return load_exported(path, keys.threads or core_count(), size, keys.class_names)
     if not find_spec("torch"):
-        raise InputError(
-            f"{path} is no .onnx or .tflite file, and anything else needs the full install, with torch."
-        )
+        raise InputError(f"{path} is no .onnx or .tflite file, and anything else needs the full install, with torch.")
 
     import torch
 

@@ -20,9 +20,7 @@ def parse_overrides(words: Sequence[str]) -> dict[str, Any]:
     for word in words:
         key, equals, text = word.partition("=")
         if not equals or not re.fullmatch(r"\+{0,2}\w.*", key):
-            raise InputError(
-                f"'{word}' is not of the form key=value. Quote a value that has spaces: data='my photos'"
-            )
+            raise InputError(f"'{word}' is not of the form key=value. Quote a value that has spaces: data='my photos'")
         keys[key.lstrip("+")] = _value(key.lstrip("+"), text)
     return keys
 

@@ -44,9 +44,7 @@ RESUMABLE = (
 def train(**keys: Any) -> "TrainedRun":
     """Train a detector. Takes the keys of `detector train`; give dotted ones as dicts: trainer={"devices": 2}."""
     keys = {key: value for key, value in plain(keys).items() if value is not None}
-    if "trainer.max_epochs" in keys or "max_epochs" in keys.get(
-        "trainer", ()
-    ):  # Lightning's name for the same thing
+    if "trainer.max_epochs" in keys or "max_epochs" in keys.get("trainer", ()):  # Lightning's name for the same thing
         keys["epochs"] = keys.pop("trainer.max_epochs", None) or keys["trainer"].pop("max_epochs")
     with quiet():
         config, source = _resumed(keys) if "resume" in keys else _fresh(keys)
@@ -71,9 +69,7 @@ def train(**keys: Any) -> "TrainedRun":
             held_out=held_out,
             renamed_classes=data.rename_classes,
         )
-    say(
-        f"Best mAP50-95 {run.map:.3f}, mAP50 {run.map50:.3f}. Wrote {run.best} and {run.folder / 'report.html'}"
-    )
+    say(f"Best mAP50-95 {run.map:.3f}, mAP50 {run.map50:.3f}. Wrote {run.best} and {run.folder / 'report.html'}")
     say(f"Next: {command_line('export', model=run.best, format='tflite')}")
     return run
 
@@ -93,9 +89,7 @@ def _fresh(keys: dict[str, Any]) -> tuple[Config, "Checkpoint | None"]:
     return override(override(config, inherited), values) | {"chosen": choices}, source
 
 
-def _inherit(
-    config: Config, source: "Checkpoint", own_backbone: bool, qat: bool, own_data: bool
-) -> dict[str, Any]:
+def _inherit(config: Config, source: "Checkpoint", own_backbone: bool, qat: bool, own_data: bool) -> dict[str, Any]:
     """Puts the source's architecture into the config, and returns the other keys that it brings."""
     card, architecture = source.card, source.description.architecture
     if not own_backbone:
@@ -127,16 +121,10 @@ def _resumed(keys: dict[str, Any]) -> tuple[Config, "Checkpoint | None"]:
         saved = yaml.safe_load((folder / "config.yaml").read_bytes())
         chosen = saved["chosen"]
     except (OSError, yaml.YAMLError, KeyError, TypeError) as error:
-        raise InputError(
-            f"resume={folder} must be a run's folder, with its config.yaml: {first_line(error)}"
-        ) from None
+        raise InputError(f"resume={folder} must be a run's folder, with its config.yaml: {first_line(error)}") from None
 
     # The first command, given again with resume=, changes nothing and is accepted.
-    changes = {
-        key: value
-        for key, value in keys.items()
-        if chosen.get(key) != value and key not in ("out", "weights")
-    }
+    changes = {key: value for key, value in keys.items() if chosen.get(key) != value and key not in ("out", "weights")}
     config = override(
         plain(saved), {key: value for key, value in changes.items() if key not in GROUPS} | {"resume": folder}
     )

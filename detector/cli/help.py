@@ -59,4 +59,7 @@ def command_help(command: str) -> str:
     ]
     keys = "".join(f"  {line}\n" for line in "".join([*groups, *shared, own_keys]).splitlines())
     shown = "".join(f"  detector {command} {example}\n" for example in examples)
-    return f"Usage: detector {command} [key=value ...]\n\n{summary}\n\nExamples:\n{shown}\nKeys, with their defaults (a nested one is section.key=value):\n{keys}"
+    return (
+        f"Usage: detector {command} [key=value ...]\n\n{summary}\n\nExamples:\n{shown}\n"
+        f"Keys, with their defaults (a nested one is section.key=value):\n{keys}"
+    )

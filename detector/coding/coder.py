@@ -72,7 +72,5 @@ class Coder(ABC):
     def maps(self) -> dict[str, tuple[int, Quantity]]:
         """Each map's stride and quantity, by name, in output order."""
         return {
-            quantity.map_name(stride): (stride, quantity)
-            for stride in self.strides
-            for quantity in self.quantities
+            quantity.map_name(stride): (stride, quantity) for stride in self.strides for quantity in self.quantities
         }

@@ -34,9 +34,7 @@ class Output:
         return np.flatnonzero(self.stored >= (math.floor(least) if self.stored.dtype.kind in "iu" else least))
 
 
-def decode_passing(
-    coder: Coder, maps: Mapping[str, Output], confidence: float, activated: bool = False
-) -> Detections:
+def decode_passing(coder: Coder, maps: Mapping[str, Output], confidence: float, activated: bool = False) -> Detections:
     """Candidates from one image's (rows, columns, channels) maps. Only cells that pass the gate are read."""
     gate = coder.quantities[0]
     least = confidence if activated else _logit(confidence)
@@ -59,18 +57,14 @@ def decode_passing(
     return Detections.concatenate(parts)
 
 
-def passing_scores(
-    boxes: np.ndarray, scores: np.ndarray, first_class: np.ndarray, confidence: float
-) -> Detections:
+def passing_scores(boxes: np.ndarray, scores: np.ndarray, first_class: np.ndarray, confidence: float) -> Detections:
     """One candidate for each of the (N, K) scores that passes."""
     passing = np.flatnonzero(scores >= np.float32(confidence))
     rows, offsets = np.divmod(passing, scores.shape[1])
     return Detections(boxes.take(rows, axis=0), scores.ravel()[passing], first_class[rows] + offsets)
 
 
-def decode_all(
-    coder: Coder, ops: ArrayOps, maps: Mapping[str, Array]
-) -> Iterator[tuple[Array, dict[str, Array]]]:
+def decode_all(coder: Coder, ops: ArrayOps, maps: Mapping[str, Array]) -> Iterator[tuple[Array, dict[str, Array]]]:
     """Each stride's boxes and activated values, as (batch, slots, cells, depth), from channels-last maps."""
     slots = ops.constant(np.arange(coder.slots)[:, None])
     for stride in coder.strides:

@@ -11,16 +11,12 @@ from detector.coding.coder import SCORE_LOGITS, Cells, Coder, Quantity
 
 
 class YoloCoder(Coder):
-    def __init__(
-        self, class_count: int, strides: Sequence[int], anchors: Sequence[Sequence[Sequence[float]]]
-    ) -> None:
+    def __init__(self, class_count: int, strides: Sequence[int], anchors: Sequence[Sequence[Sequence[float]]]) -> None:
         self.class_count = class_count
         self.strides = tuple(strides)
         self.anchors = np.array(anchors, np.float32)
         if self.anchors.ndim != 3 or self.anchors.shape[::2] != (len(strides), 2) or self.anchors.min() <= 0:
-            raise ValueError(
-                "anchors must hold, for each stride, equally many [width, height] pairs in pixels"
-            )
+            raise ValueError("anchors must hold, for each stride, equally many [width, height] pairs in pixels")
         self.slots = self.anchors.shape[1]
         self.quantities = (
             Quantity("objectness", 1, "sigmoid", SCORE_LOGITS),

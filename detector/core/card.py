@@ -19,6 +19,7 @@ Side = Annotated[int, msgspec.Meta(ge=16, le=LARGEST_SIDE)]
 Size = tuple[int, int]  # height, width
 # Not `tuple[Side, Side]`: msgspec 0.23 crashes the collector on a fixed tuple beside a constrained int.
 ImageSize = Side | Annotated[tuple[Side, ...], msgspec.Meta(min_length=2, max_length=2)]
+Precision = Literal["fp32", "fp16", "int8"]
 Resize = Literal["letterbox", "stretch"]
 MergeMethod = Literal["nms", "dbscan", "hybrid", "none"]
 

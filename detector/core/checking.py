@@ -24,9 +24,7 @@ def plain(value: Any) -> Any:
     if isinstance(value, list | tuple | set):
         return [plain(item) for item in value]
     if isinstance(value, Mapping) or is_dataclass(value):
-        return {
-            key: plain(item) for key, item in (value if isinstance(value, Mapping) else vars(value)).items()
-        }
+        return {key: plain(item) for key, item in (value if isinstance(value, Mapping) else vars(value)).items()}
     return value
 
 

@@ -21,9 +21,7 @@ def warn(message: str) -> None:
 
 def command_line(command: str, **keys: object) -> str:
     """A command that can be pasted into a shell."""
-    return " ".join(
-        ["detector", command, *(f"{key}={shlex.quote(str(value))}" for key, value in keys.items())]
-    )
+    return " ".join(["detector", command, *(f"{key}={shlex.quote(str(value))}" for key, value in keys.items())])
 
 
 def show_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -21,15 +21,11 @@ def class_colour(class_id: int) -> Colour:
 
 def draw_detections(image: np.ndarray, found: Detections, class_names: Sequence[str]) -> np.ndarray:
     found = found[::-1]  # the best label ends up on top
-    labels = [
-        f"{class_names[id_]} {score:.2f}" for id_, score in zip(found.class_ids, found.scores, strict=True)
-    ]
+    labels = [f"{class_names[id_]} {score:.2f}" for id_, score in zip(found.class_ids, found.scores, strict=True)]
     return draw_boxes(image, found.boxes, found.class_ids, labels)
 
 
-def draw_boxes(
-    image: np.ndarray, boxes: np.ndarray, class_ids: np.ndarray, labels: Sequence[str]
-) -> np.ndarray:
+def draw_boxes(image: np.ndarray, boxes: np.ndarray, class_ids: np.ndarray, labels: Sequence[str]) -> np.ndarray:
     """A copy of the image with an outline for each box and, unless it is empty, its label."""
     drawn = image.copy()
     height, width = image.shape[:2]

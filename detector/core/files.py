@@ -54,7 +54,5 @@ def make_folder(folder: Path) -> Path:
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
-        raise InputError(
-            f"Cannot create the folder {folder}: {error.strerror}. Choose another out=."
-        ) from None
+        raise InputError(f"Cannot create the folder {folder}: {error.strerror}. Choose another out=.") from None
     return folder

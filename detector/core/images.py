@@ -81,9 +81,7 @@ def read_reduced(path: Path, scale_for: Callable[[int, int], float]) -> tuple[np
 
     height, width = header.size
     scale = scale_for(height, width)
-    fitting = (
-        flag for by, flag in _JPEG_REDUCTIONS.items() if scale * by <= 1 and height % by == width % by == 0
-    )
+    fitting = (flag for by, flag in _JPEG_REDUCTIONS.items() if scale * by <= 1 and height % by == width % by == 0)
     decoded = cv2.imdecode(encoded, cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION | next(fitting, 0))
     if decoded is None:
         raise InputError(f"Cannot read the image {path}: it is truncated or corrupt.")

@@ -22,6 +22,4 @@ def find_plugin(name: str, package: ModuleType, attribute: str, group: str) -> A
 
     for entry_point in entry_points(group=group, name=name):
         return entry_point.load()
-    raise InputError(
-        f"No {attribute.lower()} is named '{name}'. Install the package that offers it in {group}."
-    )
+    raise InputError(f"No {attribute.lower()} is named '{name}'. Install the package that offers it in {group}.")

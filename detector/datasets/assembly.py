@@ -32,9 +32,7 @@ def assemble(root: Path, format_name: str, contents: Contents, findings: Finding
     return Dataset(root, format_name, class_names, splits, val_is_test=val_is_test)
 
 
-def _measured(
-    images: list[LabelledImage], findings: Findings
-) -> tuple[list[LabelledImage], list[tuple[int, int]]]:
+def _measured(images: list[LabelledImage], findings: Findings) -> tuple[list[LabelledImage], list[tuple[int, int]]]:
     """The images that can be used, and their sizes."""
     usable, sizes = [], []
     for image in images:
@@ -45,9 +43,7 @@ def _measured(
             continue
         if _are_fractions_by_mistake(image.labels):
             where = image.labels.where(image.labels.boxes[0])
-            findings.errors.append(
-                f"{where}: the coordinates look like fractions, where this format has pixels."
-            )
+            findings.errors.append(f"{where}: the coordinates look like fractions, where this format has pixels.")
         elif labels := fit_to_image(image, header, findings):
             usable.append(image if labels is image.labels else image._replace(labels=labels))
             sizes.append(header.size)
@@ -120,30 +116,20 @@ def _samples(
     ]
 
 
-def _into_splits(
-    images: list[LabelledImage], samples: list[Sample], findings: Findings
-) -> dict[str, list[Sample]]:
+def _into_splits(images: list[LabelledImage], samples: list[Sample], findings: Findings) -> dict[str, list[Sample]]:
     """An image's split is the one stated for it, or else named by its folder or by its label's folder."""
-    folders = {
-        image.path: (image.path.parent, image.labels.source.parent) for image in images if not image.split
-    }
+    folders = {image.path: (image.path.parent, image.labels.source.parent) for image in images if not image.split}
     by_image = splits_of_folders({of_image for of_image, _ in folders.values()})
     by_label = splits_of_folders({of_label for _, of_label in folders.values()})
     named: dict[str | None, list[Sample]] = defaultdict(list)
     for image, sample in zip(images, samples, strict=True):
-        named[image.split or by_image[folders[image.path][0]] or by_label[folders[image.path][1]]].append(
-            sample
-        )
+        named[image.split or by_image[folders[image.path][0]] or by_label[folders[image.path][1]]].append(sample)
 
     if unnamed := named.pop(None, None):
         if named:
-            findings.notes.append(
-                f"{len(unnamed):,} images in no split, such as {unnamed[0].path}, count as train."
-            )
+            findings.notes.append(f"{len(unnamed):,} images in no split, such as {unnamed[0].path}, count as train.")
         named["train"] += unnamed
-    splits = {
-        split: sorted(named[split], key=lambda sample: str(sample.path)) for split in SPLITS if split in named
-    }
+    splits = {split: sorted(named[split], key=lambda sample: str(sample.path)) for split in SPLITS if split in named}
     training = {sample.path for sample in splits.get("train", ())}
     for sample in splits.get("val", ()):
         if sample.path in training:

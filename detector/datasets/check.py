@@ -40,8 +40,7 @@ def check_dataset(path: Path, options: DatasetOptions, out: Path, image_size: tu
     dataset, findings = survey(path, options)
     digests = _decode_all(dataset, findings)
     readable = {
-        split: [sample for sample in samples if sample.path in digests]
-        for split, samples in dataset.splits.items()
+        split: [sample for sample in samples if sample.path in digests] for split, samples in dataset.splits.items()
     }
     dataset = replace(dataset, splits=readable)
     _find_copies(dataset, digests, findings)
@@ -89,9 +88,7 @@ def _decode_all(dataset: Dataset, findings: Findings) -> dict[Path, bytes]:
     finally:
         pool.shutdown(cancel_futures=True)  # so that Ctrl-C does not wait for the rest
     findings.errors += [str(outcome) for outcome in outcomes if isinstance(outcome, InputError)]
-    return {
-        path: outcome for path, outcome in zip(paths, outcomes, strict=True) if isinstance(outcome, bytes)
-    }
+    return {path: outcome for path, outcome in zip(paths, outcomes, strict=True) if isinstance(outcome, bytes)}
 
 
 def _find_copies(dataset: Dataset, digests: dict[Path, bytes], findings: Findings) -> None:
@@ -124,9 +121,7 @@ def _show_counts(dataset: Dataset) -> None:
         counts = _class_counts(samples, dataset)
         backgrounds = sum(bool(sample.ignored.all()) for sample in samples)
         regions = sum(sample.ignored.sum() for sample in samples)
-        columns.append(
-            [f"{count:,}" for count in (len(samples), backgrounds, regions, counts.sum(), *counts)]
-        )
+        columns.append([f"{count:,}" for count in (len(samples), backgrounds, regions, counts.sum(), *counts)])
     titles = [
         "images",
         "  background",
@@ -161,9 +156,7 @@ def _show_box_sizes(dataset: Dataset, image_size: tuple[int, int]) -> None:
     console.say("")
     console.show_table([f"shorter side at {width}×{height}", "boxes", "share"], rows)
     if (tiny := (sides < TINY_SIDE).mean()) > TINY_SHARE_WORTH_ADVICE:
-        console.say(
-            f"{tiny:.0%} of the boxes shrink below {TINY_SIDE} px. Try a larger image_size=, or tile=true."
-        )
+        console.say(f"{tiny:.0%} of the boxes shrink below {TINY_SIDE} px. Try a larger image_size=, or tile=true.")
 
 
 def _problem_list(findings: Findings, limit: int | None = None) -> str:
@@ -185,12 +178,9 @@ def _previews(dataset: Dataset) -> np.ndarray:
         scale = PREVIEW_SIDE / max(sample.height, sample.width)
         size = (max(1, round(sample.width * scale)), max(1, round(sample.height * scale)))
         pixels = cv2.resize(read_image(sample.path), size, interpolation=cv2.INTER_AREA)
-        names = [
-            "" if class_id == EVERY_CLASS else dataset.class_names[class_id] for class_id in sample.class_ids
-        ]
+        names = ["" if class_id == EVERY_CLASS else dataset.class_names[class_id] for class_id in sample.class_ids]
         labels = [
-            f"ignore {name}".strip() if ignored else name
-            for name, ignored in zip(names, sample.ignored, strict=True)
+            f"ignore {name}".strip() if ignored else name for name, ignored in zip(names, sample.ignored, strict=True)
         ]
         tiles.append(draw_boxes(pixels, sample.boxes * scale, sample.class_ids, labels))
     return contact_sheet(tiles, PREVIEW_COLUMNS, PREVIEW_SIDE)

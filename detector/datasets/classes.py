@@ -49,9 +49,7 @@ def select_classes(
 
     def meant_by(names: Sequence[str], key: str) -> list[str]:
         spelt = [_spelt_as(name, known, key) for name in names]
-        return [
-            old for name in spelt for old in [old for old, new in new_name.items() if new == name] or [name]
-        ]
+        return [old for name in spelt for old in [old for old, new in new_name.items() if new == name] or [name]]
 
     dropped = set(meant_by(drop, "drop_classes"))
     kept = dict.fromkeys(

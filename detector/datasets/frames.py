@@ -17,9 +17,7 @@ def fit_to_image(image: LabelledImage, header: Header, findings: Findings) -> La
         return labels
     (stated_height, stated_width), (height, width) = labels.size, header.size
     across, down = width / stated_width, height / stated_height
-    case = (
-        f"{image.path} is {width}×{height}, but {labels.source.name} says {stated_width:g}×{stated_height:g}"
-    )
+    case = f"{image.path} is {width}×{height}, but {labels.source.name} says {stated_width:g}×{stated_height:g}"
     turn = header.turn
 
     def upright(x: float, y: float) -> tuple[float, float]:
@@ -39,9 +37,7 @@ def fit_to_image(image: LabelledImage, header: Header, findings: Findings) -> La
 
 
 def _all_inside(labels: Labels, height: float, width: float) -> bool:
-    return all(
-        box.corners[2] <= width + ROUNDING and box.corners[3] <= height + ROUNDING for box in labels.boxes
-    )
+    return all(box.corners[2] <= width + ROUNDING and box.corners[3] <= height + ROUNDING for box in labels.boxes)
 
 
 def _moved(labels: Labels, move: Callable[[float, float], tuple[float, float]], area_factor: float) -> Labels:

@@ -46,11 +46,9 @@ def write_shapes(folder: Path, split_sizes: dict[str, int], seed: int = 0) -> Pa
 
 def _scene(random: np.random.Generator) -> tuple[np.ndarray, list[str]]:
     height, width = FRAME_SIZES[random.integers(len(FRAME_SIZES))]
-    pixels = cv2.resize(
-        random.integers(0, 100, (4, 4, 3), np.uint8), (width, height), interpolation=cv2.INTER_CUBIC
-    )
-    for ends in random.integers(0, (width, height), (4, 2, 2)).tolist():
-        cv2.line(pixels, *ends, random.integers(0, 160, 3).tolist(), 1, cv2.LINE_AA)
+    pixels = cv2.resize(random.integers(0, 100, (4, 4, 3), np.uint8), (width, height), interpolation=cv2.INTER_CUBIC)
+    for start, end in random.integers(0, (width, height), (4, 2, 2)).tolist():
+        cv2.line(pixels, start, end, random.integers(0, 160, 3).tolist(), 1, cv2.LINE_AA)
 
     placed, rows = np.zeros((0, 4)), []
     for _ in range(random.integers(2, 7)):
@@ -62,9 +60,8 @@ def _scene(random: np.random.Generator) -> tuple[np.ndarray, list[str]]:
         placed, class_id = np.concatenate([placed, box]), int(random.integers(len(CLASS_NAMES)))
         patch = pixels[top : top + side, left : left + side]
         patch[_mask(CLASS_NAMES[class_id], side)] = random.permutation([255, *random.integers(60, 256, 2)])
-        rows.append(
-            f"{class_id} {(left + side / 2) / width:.6f} {(top + side / 2) / height:.6f} {side / width:.6f} {side / height:.6f}\n"
-        )
+        fractions = np.array([left + side / 2, top + side / 2, side, side]) / (width, height, width, height)
+        rows.append(" ".join([str(class_id), *(f"{value:.6f}" for value in fractions)]) + "\n")
     return pixels, rows
 
 

@@ -25,9 +25,7 @@ def with_namesakes(recognised: list[Path], candidates: list[Path]) -> list[Path]
     return [file for file in candidates if pattern(file) in patterns]
 
 
-def read_index_files(
-    inventory: Inventory, files: list[Path], parse: Callable[[Path, Findings], Index]
-) -> Contents:
+def read_index_files(inventory: Inventory, files: list[Path], parse: Callable[[Path, Findings], Index]) -> Contents:
     findings = inventory.findings
     inventory.include(inventory.root)
     folder_splits = splits_of_folders({file.parent for file in files})
@@ -47,9 +45,7 @@ def read_index_files(
             continue
         class_names += names
         found = {  # split by split, because each may have its own 0001.jpg
-            split: inventory.find_listed(
-                (labels.image_name for labels, its in entries if its == split), file, split
-            )
+            split: inventory.find_listed((labels.image_name for labels, its in entries if its == split), file, split)
             for split in dict.fromkeys(split for _, split in entries)
         }
         if entries and not any(found.values()):
@@ -69,8 +65,7 @@ def read_index_files(
                 findings.warn("Images listed twice, their boxes joined", f"{labels.image_name} in {file}")
                 first.boxes += labels.boxes
         findings.errors += [
-            f"{rival} and {file} label the same images. Point data= at the one to use."
-            for rival in sorted(rivals)
+            f"{rival} and {file} label the same images. Point data= at the one to use." for rival in sorted(rivals)
         ]
     inventory.report_unlisted({path for path, _ in images})
     return Contents(list(images.values()), class_names)

@@ -48,9 +48,7 @@ class Inventory:
     def files(self, *suffixes: str) -> list[Path]:
         return [file for suffix in suffixes for files in self._files[suffix].values() for file in files]
 
-    def find_listed(
-        self, references: Iterable[str], index: Path, split: str | None = None
-    ) -> dict[str, Path]:
+    def find_listed(self, references: Iterable[str], index: Path, split: str | None = None) -> dict[str, Path]:
         """The image for each path that an index file lists. Those that are nowhere are reported."""
         by_written_folder: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
         for reference in dict.fromkeys(references):
@@ -67,9 +65,7 @@ class Inventory:
             for name in sorted(names.keys() - images.keys()):
                 self.findings.warn("Listed images that are missing, left out", f"{names[name][0]} in {index}")
             if written and images and (actual := next(iter(images.values())).parent) != wanted:
-                self.findings.warn(
-                    "Paths resolved inside the dataset", f"{written} in {index.name} is {actual}"
-                )
+                self.findings.warn("Paths resolved inside the dataset", f"{written} in {index.name} is {actual}")
         return found
 
     def report_unlisted(self, listed: set[Path]) -> None:

@@ -29,9 +29,7 @@ class LabelFiles:
         examples = (self._example(files, inventory) for files in inventory.by_folder(self.suffix).values())
         return next(filter(None, examples), None)
 
-    def read(
-        self, inventory: Inventory, parse: Parser, listing: Listing | None = None
-    ) -> list[LabelledImage]:
+    def read(self, inventory: Inventory, parse: Parser, listing: Listing | None = None) -> list[LabelledImage]:
         findings = inventory.findings
         label_of = self._pair(inventory, parse)
         if not label_of:
@@ -96,9 +94,7 @@ class LabelFiles:
                 if claim == rival_claim:
                     findings.errors.append(f"{rival} and {file} both label {image}. Remove one of them.")
                 else:
-                    findings.warn(
-                        "Second label files for an image, left out", rival if claim > rival_claim else file
-                    )
+                    findings.warn("Second label files for an image, left out", rival if claim > rival_claim else file)
         return {image: file for image, (file, _) in claims.items()}
 
     def _image_name(self, file: Path, inventory: Inventory, parse: Parser) -> str:

@@ -94,20 +94,14 @@ def _choose_format(inventory: Inventory, requested: str | None) -> str:
     if inventory.index:
         implied = _INDEX_FORMATS[inventory.index.suffix.lower()]
         if requested not in (None, implied):
-            raise InputError(
-                f"For data_format={requested}, point data= at a folder, not at {inventory.index}."
-            )
+            raise InputError(f"For data_format={requested}, point data= at a folder, not at {inventory.index}.")
         return implied
     if requested:
         return requested
     evidence = {name: file for name, reader in FORMATS.items() if (file := reader.recognise(inventory))}
     if len(evidence) > 1:
-        ways = " or as ".join(
-            f"{name} ({file.relative_to(inventory.root)})" for name, file in evidence.items()
-        )
-        raise InputError(
-            f"{inventory.root} could be read as {ways}. Choose with data_format={'|'.join(evidence)}."
-        )
+        ways = " or as ".join(f"{name} ({file.relative_to(inventory.root)})" for name, file in evidence.items())
+        raise InputError(f"{inventory.root} could be read as {ways}. Choose with data_format={'|'.join(evidence)}.")
     # Text files that are all empty or damaged resemble nothing, and a data.yaml may point elsewhere.
     return next(iter(evidence), "yolo")
 

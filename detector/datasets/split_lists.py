@@ -24,9 +24,7 @@ def read_split_lists(inventory: Inventory) -> Listing:
     listing: Listing = {}
     for file in inventory.files(".txt"):
         named = _LIST_NAME.fullmatch(file.stem.lower())
-        is_list = (
-            named and not inventory.images.has(file.stem) and file.parent.name.lower() not in _OTHER_VOC_TASKS
-        )
+        is_list = named and not inventory.images.has(file.stem) and file.parent.name.lower() not in _OTHER_VOC_TASKS
         if named and is_list and (images := read_list(inventory, file)):
             listing.setdefault(SPLIT_WORDS.get(named[1], named[1]), []).extend(images)
     both = listing.pop("trainval", None)

@@ -78,7 +78,5 @@ def choose_split(dataset: Dataset, name: str) -> list[Sample]:
     if split == "val" and len(dataset.splits) == 1:
         (split,) = dataset.splits
     if split not in dataset.splits:
-        raise InputError(
-            f"{dataset.root} has no split '{name}'. Set split= to one of: {', '.join(dataset.splits)}."
-        )
+        raise InputError(f"{dataset.root} has no split '{name}'. Set split= to one of: {', '.join(dataset.splits)}.")
     return dataset.splits[split]

@@ -40,9 +40,7 @@ def analyse(samples: Sequence[Sample], found: Sequence[Detections], class_count:
     correct = np.concatenate([hits for _, hits in judged])
     objects = sum(int((~sample.ignored).sum()) for sample in samples)
     thresholds = np.arange(1, 100) / 100
-    f1 = np.array(
-        [2 * correct[scores >= t].sum() / max((scores >= t).sum() + objects, 1) for t in thresholds]
-    )
+    f1 = np.array([2 * correct[scores >= t].sum() / max((scores >= t).sum() + objects, 1) for t in thresholds])
     best_confidence = float(thresholds[f1.argmax()])
 
     confusion = np.zeros((class_count + 1, class_count + 1), int)
@@ -53,7 +51,7 @@ def analyse(samples: Sequence[Sample], found: Sequence[Detections], class_count:
         per_image.append(len(true_ids) + len(each) - 2 * hits[confident].sum())
         objects_of = match(geometry.ious(each.boxes, sample.boxes[~sample.ignored]))
         np.add.at(confusion, (np.append(true_ids, class_count)[objects_of], each.class_ids), 1)
-        np.add.at(confusion, (np.delete(true_ids, objects_of[objects_of != UNMATCHED]), class_count), 1)
+        np.add.at(confusion[:, -1], np.delete(true_ids, objects_of[objects_of != UNMATCHED]), 1)
     return Mistakes(thresholds, f1, best_confidence, confusion, np.array(per_image))
 
 
@@ -61,8 +59,6 @@ def _judge(sample: Sample, found: Detections) -> tuple[Detections, np.ndarray]:
     """The detections that count, which leaves out misses inside an ignore region, and which of them are right."""
     same_class = (found.class_ids[:, None] == sample.class_ids) | (sample.class_ids == EVERY_CLASS)
     hits = match(geometry.ious(found.boxes, sample.boxes) * (same_class & ~sample.ignored)) != UNMATCHED
-    inside = (
-        geometry.intersections(found.boxes, sample.boxes) >= MATCH_IOU * geometry.areas(found.boxes)[:, None]
-    )
+    inside = geometry.intersections(found.boxes, sample.boxes) >= MATCH_IOU * geometry.areas(found.boxes)[:, None]
     counts = hits | ~(inside & same_class & sample.ignored).any(axis=1)
     return found[counts], hits[counts]

@@ -54,7 +54,7 @@ def measure(
         )
         for id_, each in enumerate(found, start=1)
     ]
-    evaluation = hotcoco.COCOeval(truth, truth.load_res(np.concatenate(rows)), "bbox")
+    evaluation: Any = hotcoco.COCOeval(truth, truth.load_res(np.concatenate(rows)), "bbox")
     evaluation.evaluate()
     evaluation.accumulate()
     precision = np.array(evaluation.eval["precision"])[..., -1]  # IoU, recall, class, object size
@@ -94,9 +94,7 @@ def _truth(samples: Sequence[Sample], class_count: int) -> dict[str, Any]:
             for each in range(class_count) if class_id == EVERY_CLASS else [class_id]:
                 annotations.append({"id": len(annotations) + 1, "category_id": each + 1, **common})
     return {
-        "images": [
-            {"id": id_, "height": s.height, "width": s.width} for id_, s in enumerate(samples, start=1)
-        ],
+        "images": [{"id": id_, "height": s.height, "width": s.width} for id_, s in enumerate(samples, start=1)],
         "categories": [{"id": id_, "name": str(id_)} for id_ in range(1, class_count + 1)],
         "annotations": annotations,
     }

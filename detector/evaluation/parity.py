@@ -5,12 +5,11 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
 
 import numpy as np
 
 from detector.core import boxes as geometry
-from detector.core.card import Count, Fraction
+from detector.core.card import Count, Fraction, Precision
 from detector.core.console import track
 from detector.core.detections import Detections
 from detector.core.placement import Placement
@@ -19,8 +18,6 @@ from detector.evaluation.matching import MATCH_IOU, UNMATCHED, match
 from detector.evaluation.metrics import Metrics, has_objects, measure
 from detector.runtime.options import DEFAULT_CONFIDENCE
 from detector.runtime.predictor import Predictor, read_frame
-
-Precision = Literal["fp32", "fp16", "int8"]
 
 FAINTEST = 0.05  # a checkpoint with no score above this has found nothing
 CANDIDATE_IMAGES = 8
@@ -93,25 +90,17 @@ def check_parity(
     """`samples` are the labels of `paths`, or empty."""
     merge = "nms" if exported.card.target == "detections" else None
     expected, found = (
-        list(
-            track(
-                side.predict_all(paths, confidence=confidence, merge=merge), f"Running the {name}", len(paths)
-            )
-        )
+        list(track(side.predict_all(paths, confidence=confidence, merge=merge), f"Running the {name}", len(paths)))
         for name, side in (("checkpoint", checkpoint), ("exported file", exported))
     )
     card, failures = checkpoint.card, []
     frames = (read_frame(path, card) for path in paths[:CANDIDATE_IMAGES])
-    canvases = [
-        Placement.fit(frame.size, card.image_size, card.resize).paint(frame.pixels) for frame in frames
-    ]
+    canvases = [Placement.fit(frame.size, card.image_size, card.resize).paint(frame.pixels) for frame in frames]
 
     agreement = _agreement(expected, found, confidence)
     least = budget.int8_agreement if precision == "int8" else budget.float_agreement
     if not any((each.scores >= FAINTEST).any() for each in expected):
-        failures.append(
-            f"the checkpoint finds nothing in these {len(paths)} images, so there is nothing to compare"
-        )
+        failures.append(f"the checkpoint finds nothing in these {len(paths)} images, so there is nothing to compare")
     elif agreement.share < least:
         failures.append(f"{agreement.share:.1%} of the detections match, and the budget is {least:.0%}")
 

@@ -1,5 +1,6 @@
 """The files that go beside an export: labels, DeepStream's config, and a sample to check a device with."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
@@ -38,9 +39,7 @@ def write_companions(path: Path, card: ModelCard, precision: str) -> list[Path]:
 def write_sample(path: Path, canvas: np.ndarray) -> Path:
     """The input tensor, then each output in the file's order, exactly as they are stored."""
     backend, sample = open_backend(path, threads=1), beside(path, "sample.npz")
-    outputs = {
-        f"output_{index}": output.stored for index, output in enumerate(backend.run(canvas[None]).values())
-    }
+    outputs = {f"output_{index}": output.stored for index, output in enumerate(backend.run(canvas[None]).values())}
     with atomic(sample) as draft:
         np.savez_compressed(draft, input=backend.input_format.encode(canvas[None]), **outputs)  # type: ignore[arg-type]
     return sample
@@ -59,7 +58,7 @@ def _nvinfer_config(path: Path, labels: Path, card: ModelCard, precision: str) -
     }
     if merging.method in ("dbscan", "hybrid"):
         class_attributes |= {"eps": merging.eps, "dbscan-min-score": merging.min_coverage, "minBoxes": 1}
-    sections = {
+    sections: dict[str, Mapping[str, object]] = {
         "property": {
             "gie-unique-id": 1,
             "onnx-file": path.name,
@@ -78,12 +77,10 @@ def _nvinfer_config(path: Path, labels: Path, card: ModelCard, precision: str) -
         },
         "class-attrs-all": class_attributes,
         **{
-            f"class-attrs-{card.class_names.index(name)}": class_attributes
-            | {"pre-cluster-threshold": threshold}
+            f"class-attrs-{card.class_names.index(name)}": class_attributes | {"pre-cluster-threshold": threshold}
             for name, threshold in card.thresholds.items()
         },
     }
     return "\n".join(
-        f"[{title}]\n" + "".join(f"{key}={value}\n" for key, value in keys.items())
-        for title, keys in sections.items()
+        f"[{title}]\n" + "".join(f"{key}={value}\n" for key, value in keys.items()) for title, keys in sections.items()
     )

@@ -42,9 +42,7 @@ def final_detections(
         first_classes.append(np.repeat(coder.first_class(np.arange(slots)), cells).astype(np.float32))
     first_class = np.concatenate(first_classes)
 
-    scores, best = ops.top(
-        ops.concat(level_scores, 0), min(MOST_CANDIDATES, len(first_class) * scores_per_box)
-    )
+    scores, best = ops.top(ops.concat(level_scores, 0), min(MOST_CANDIDATES, len(first_class) * scores_per_box))
     rows = best // scores_per_box
     boxes = ops.take(ops.concat(level_boxes, 0), rows)
     classes = ops.take(ops.constant(first_class), rows) + ops.as_float(best - rows * scores_per_box)

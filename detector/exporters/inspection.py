@@ -16,13 +16,14 @@ class Contents:
 
     def describe(self) -> str:
         ends = [
-            "×".join(map(str, tensors[0]["shape"])) + " " + tensors[0]["type"]
-            if len(tensors) == 1
-            else f"{len(tensors)} {tensors[0]['type']} tensors"
-            for tensors in (self.inputs, self.outputs)
+            "×".join(map(str, first["shape"])) + f" {first['type']}"
+            if not rest
+            else f"{1 + len(rest)} {first['type']} tensors"
+            for first, *rest in (self.inputs, self.outputs)
         ]
         floats = "" if self.float_tensors is None else f", {self.float_tensors or 'no'} float tensors"
-        return f"{self.bytes / 1e6:.1f} MB, {sum(self.operators.values())} operators{floats}. In: {ends[0]}. Out: {ends[1]}."
+        size = f"{self.bytes / 1e6:.1f} MB, {sum(self.operators.values())} operators"
+        return f"{size}{floats}. In: {ends[0]}. Out: {ends[1]}."
 
 
 def inspect_file(path: Path) -> Contents:
@@ -69,14 +70,10 @@ def _inspect_tflite(path: Path) -> Contents:
             described |= {"scale": quantization.Scale(0), "zero_point": quantization.ZeroPoint(0)}
         return described
 
-    codes = (
-        model.OperatorCodes(graph.Operators(index).OpcodeIndex()) for index in range(graph.OperatorsLength())
-    )
+    codes = (model.OperatorCodes(graph.Operators(index).OpcodeIndex()) for index in range(graph.OperatorsLength()))
     operators = Counter(kinds[max(code.BuiltinCode(), code.DeprecatedBuiltinCode())] for code in codes)
     floats = sum("FLOAT" in types[graph.Tensors(index).Type()] for index in range(graph.TensorsLength()))
-    inputs, outputs = (
-        [*map(describe, indices)] for indices in (graph.InputsAsNumpy(), graph.OutputsAsNumpy())
-    )
+    inputs, outputs = ([*map(describe, indices)] for indices in (graph.InputsAsNumpy(), graph.OutputsAsNumpy()))
     return Contents(path.stat().st_size, inputs, outputs, dict(operators.most_common()), floats)
 
 

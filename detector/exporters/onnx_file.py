@@ -27,9 +27,7 @@ class _Whole(nn.Module):
         blueprint, target = self.blueprint, self.blueprint.target
         if target.takes_pixels:
             images = images.float().permute(0, 3, 1, 2) / 255
-        if (
-            blueprint.precision == "fp16"
-        ):  # only the network: a decode in fp16 would move boxes by whole pixels
+        if blueprint.precision == "fp16":  # only the network: a decode in fp16 would move boxes by whole pixels
             maps = {name: each.float() for name, each in self.body(images.half()).items()}
         else:
             maps = self.body(images)
@@ -69,15 +67,11 @@ def write_onnx(path: Path, network: Network, blueprint: Blueprint, ranges: Range
             dynamic_axes=free_axes,
         )
     except torch.onnx.OnnxExporterError as error:
-        raise InputError(
-            f"This model cannot be written with opset={blueprint.opset}: {first_line(error)}"
-        ) from None
+        raise InputError(f"This model cannot be written with opset={blueprint.opset}: {first_line(error)}") from None
 
     model = onnx.load_from_string(written.getvalue())
     for output, shape in zip(model.graph.output, shapes, strict=True):
-        for axis, (dimension, length) in enumerate(
-            zip(output.type.tensor_type.shape.dim, shape, strict=True)
-        ):
+        for axis, (dimension, length) in enumerate(zip(output.type.tensor_type.shape.dim, shape, strict=True)):
             if axis not in free_axes.get(output.name, ()):  # shape inference loses some
                 dimension.dim_value = length
     yolov5_keys = {

@@ -20,12 +20,10 @@ class OnnxOps(TorchOps, SelectionOps):
     def top(self, scores: Tensor, count: int) -> tuple[Tensor, Tensor]:
         return scores.topk(count)
 
-    def nms(
-        self, boxes: Tensor, scores: Tensor, iou: float, above: float, limit: int
-    ) -> tuple[Tensor, Tensor]:
-        kept = _NonMaxSuppression.apply(
-            boxes[None], scores[None, None], *map(torch.tensor, ([limit], [iou], [above]))
-        )[:, 2]
+    def nms(self, boxes: Tensor, scores: Tensor, iou: float, above: float, limit: int) -> tuple[Tensor, Tensor]:
+        kept = _NonMaxSuppression.apply(boxes[None], scores[None, None], *map(torch.tensor, ([limit], [iou], [above])))[
+            :, 2
+        ]
         return torch.cat([kept, torch.zeros(limit, dtype=torch.long)])[:limit], torch._shape_as_tensor(kept)
 
     def as_float(self, values: Tensor) -> Tensor:
@@ -52,9 +50,7 @@ class QuantizedBody(torch.nn.Module):
     def __init__(self, graph: Graph, ranges: Ranges) -> None:
         super().__init__()
         self.graph, self.ranges = tracing.fold(graph), ranges
-        self.constants = {
-            step.name: self._integer_weights(step) for step in self.graph.steps if step.kind == "conv2d"
-        }
+        self.constants = {step.name: self._integer_weights(step) for step in self.graph.steps if step.kind == "conv2d"}
 
     def forward(self, images: Tensor) -> Maps:
         return self.graph.run(self._rounded(INPUT, images), self._execute)
@@ -74,9 +70,7 @@ class QuantizedBody(torch.nn.Module):
         }
 
     def _execute(self, step: Step, arguments: dict[str, Any]) -> Tensor:
-        weights = {
-            name: _Dequantize.apply(*parts) for name, parts in self.constants.get(step.name, {}).items()
-        }
+        weights = {name: _Dequantize.apply(*parts) for name, parts in self.constants.get(step.name, {}).items()}
         return self._rounded(step.name, tracing.execute(step, arguments | weights))
 
     def _rounded(self, name: str, values: Tensor) -> Tensor:

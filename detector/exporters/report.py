@@ -53,24 +53,18 @@ def show_parity(parity: Parity) -> None:
         show_table(("", "Checkpoint", "Exported", "Kept"), rows)
     agreement = parity.agreement
     say(f"{agreement.share:.1%} of the detections match, at a mean IoU of {agreement.mean_iou:.3f}.")
-    if parity.candidates:
-        say(
-            f"Candidates differ by at most {parity.candidates.box_pixels:.2g} px, and {parity.candidates.score:.1g} in score."
-        )
+    if error := parity.candidates:
+        say(f"Candidates differ by up to {error.box_pixels:.2g} px, and {error.score:.1g} in score.")
 
 
-def explain_failure(
-    parity: Parity, blueprint: Blueprint, settings: ExportSettings, shares: dict[str, float]
-) -> str:
+def explain_failure(parity: Parity, blueprint: Blueprint, settings: ExportSettings, shares: dict[str, float]) -> str:
     model = shlex.quote(str(settings.model))
     lines = [f"The export failed its parity check: {'; '.join(parity.failures)}."]
     if "finds nothing" in parity.failures[0]:
         lines.append("Train for longer, or give data= images that show the model's objects.")
     elif blueprint.precision == "int8":
         if shares:
-            worst = ", ".join(
-                f"{layer} ({share:.0%})" for layer, share in list(shares.items())[:WORST_LAYERS]
-            )
+            worst = ", ".join(f"{layer} ({share:.0%})" for layer, share in list(shares.items())[:WORST_LAYERS])
             lines.append(f"The layers that lose most, by estimate: {worst}.")
         lines.append(
             f"Try: detector train qat=true weights={model}, and export its best.ckpt. Or export with precision=fp16."
@@ -78,7 +72,5 @@ def explain_failure(
     elif blueprint.precision == "fp16":
         lines.append(f"Try: detector export model={model} format={blueprint.format} precision=fp32")
     else:
-        lines.append(
-            "Try target=raw or the other format. An fp32 file should not differ, so please report this."
-        )
+        lines.append("Try target=raw or the other format. An fp32 file should not differ, so please report this.")
     return "\n".join(lines)

@@ -67,9 +67,7 @@ def draw_blueprint(settings: ExportSettings, file_format: str, checkpoint: Check
     )
     input_type = settings.input_type or ("uint8" if is_final else "int8")
     confidence = settings.confidence if is_final else EVALUATION_CONFIDENCE
-    return Blueprint(
-        card, coder, file_format, precision, input_type, confidence, settings.opset, settings.dynamic
-    )
+    return Blueprint(card, coder, file_format, precision, input_type, confidence, settings.opset, settings.dynamic)
 
 
 def export_checkpoint(
@@ -87,9 +85,7 @@ def export_checkpoint(
     report_path, summary = companions.beside(path, "parity.json"), None
 
     with atomic(path) as draft:
-        shares = _write(
-            draft, checkpoint, blueprint, images.calibration, settings.calibration_images, converter
-        )
+        shares = _write(draft, checkpoint, blueprint, images.calibration, settings.calibration_images, converter)
         contents = inspect_file(draft)
         say(f"{blueprint.precision} {blueprint.format}, target={card.target}: {contents.describe()}")
         if settings.parity.enabled:
@@ -98,7 +94,7 @@ def export_checkpoint(
             exported = load_exported(draft, core_count())
             parity = check_parity(
                 reference, exported, paths, labels, blueprint.precision, settings.parity, blueprint.confidence
-            )  # type: ignore[arg-type]
+            )
             report.show_parity(parity)
             summary = report.full_report(parity, contents, blueprint, settings, shares)
             if parity.failures:

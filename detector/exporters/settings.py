@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from detector.core.card import Count, Fraction, ImageSize
+from detector.core.card import Count, Fraction, ImageSize, Precision
 from detector.datasets.dataset import Sample
-from detector.evaluation.parity import Budget, Precision
+from detector.evaluation.parity import Budget
 
 Format = Literal["onnx", "tflite"]
 InputType = Literal["int8", "uint8"]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from detector.coding.arrays import Array, ArrayOps
 from detector.coding.coder import Coder
 from detector.coding.decoding import decode_all
-from detector.core.card import ModelCard
+from detector.core.card import ModelCard, Precision
 from detector.core.errors import InputError, require_choice
 from detector.exporters.detections import final_detections
 
@@ -30,7 +30,7 @@ class Blueprint:
     card: ModelCard
     coder: Coder
     format: str
-    precision: str
+    precision: Precision
     input_type: str  # of an int8 TFLite file
     confidence: float
     opset: int
@@ -43,9 +43,7 @@ class Blueprint:
 
 def choose_target(name: str | None, file_format: str, coder: Coder) -> str:
     quantities = {quantity.name for quantity in coder.quantities}
-    suitable = [
-        key for key, target in TARGETS.items() if file_format in target.formats and target.needs <= quantities
-    ]
+    suitable = [key for key, target in TARGETS.items() if file_format in target.formats and target.needs <= quantities]
     if name is None:
         return suitable[0] if file_format == "onnx" else "raw"
     require_choice("target", name, TARGETS)

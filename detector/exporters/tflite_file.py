@@ -22,13 +22,15 @@ from detector.core.files import PACKAGE
 from detector.exporters.targets import Blueprint
 from detector.models.graph import Graph
 
+# The package may be on the caller's path without being installed.
+START = "import sys; sys.path.append(sys.argv[1]); import detector.exporters.tensorflow.conversion as c; c.serve()"
+
 
 class Converter:
     def __enter__(self) -> Self:
         self._log = tempfile.TemporaryFile()
-        start = f"import sys; sys.path.append({str(PACKAGE.parent)!r}); import detector.exporters.tensorflow.conversion as c; c.serve()"
         self._process = subprocess.Popen(
-            [sys.executable, "-P", "-c", start],
+            [sys.executable, "-P", "-c", START, PACKAGE.parent],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._log,
@@ -46,13 +48,12 @@ class Converter:
         answer, _ = self._process.communicate(pickle.dumps((as_request(graph), blueprint, ranges)))
         if not answer:
             self._log.seek(0)
-            raise DetectorError(
-                f"TensorFlow's converter failed:\n{self._log.read()[-1500:].decode(errors='replace')}"
-            )
+            raise DetectorError(f"TensorFlow's converter failed:\n{self._log.read()[-1500:].decode(errors='replace')}")
         result = pickle.loads(answer)
         if isinstance(result, InputError):
             raise result
-        path.write_bytes(labelled(*result, blueprint))
+        content, output_names = result
+        path.write_bytes(labelled(content, output_names, blueprint))
 
 
 def as_request(graph: Graph) -> Graph:

@@ -32,8 +32,6 @@ class TorchOps(ArrayOps):
 def as_input(canvases: np.ndarray | Tensor, device: torch.device | str = "cpu") -> Tensor:
     """(batch, height, width, 3) uint8 as a network takes it. Its memory stays channels-last."""
     pixels = (
-        canvases
-        if isinstance(canvases, Tensor)
-        else torch.from_numpy(np.require(canvases, requirements="CW"))
+        canvases if isinstance(canvases, Tensor) else torch.from_numpy(np.require(canvases, requirements=["C", "W"]))
     )
     return pixels.to(device).permute(0, 3, 1, 2).float().div_(255)

@@ -49,9 +49,7 @@ class CspBackbone(Backbone):
         widths = [spec.channels(base) for base in (64, 128, 256, 512, 1024)]
         self.stem = Conv(3, widths[0], 6, 2)
         self.stages = nn.ModuleList(
-            nn.Sequential(
-                Conv(inputs, outputs, 3, 2), CrossStage(outputs, outputs, spec.repeats(base), residual=True)
-            )
+            nn.Sequential(Conv(inputs, outputs, 3, 2), CrossStage(outputs, outputs, spec.repeats(base), residual=True))
             for inputs, outputs, base in zip(widths, widths[1:], (3, 6, 9, 3), strict=False)
         )
         self.pool = PyramidPool(widths[-1])
@@ -106,9 +104,7 @@ def _create_timm(name: str, pretrained: bool | Path) -> nn.Module:
     source = {"file": str(pretrained)} if isinstance(pretrained, Path) else None
     try:
         if not pretrained or source or timm.models.get_pretrained_cfg(name).has_weights:  # type: ignore[union-attr]
-            return timm.create_model(
-                name, bool(pretrained), pretrained_cfg_overlay=source, features_only=True
-            )
+            return timm.create_model(name, bool(pretrained), pretrained_cfg_overlay=source, features_only=True)
         cause = "none are published"
     except Exception as error:  # timm, the hub and its HTTP client share no narrower base
         if not pretrained:

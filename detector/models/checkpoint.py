@@ -76,15 +76,11 @@ def read_checkpoint(path: Path) -> Checkpoint:
         raise InputError(f"{unknown}: {first_line(error)}") from None
 
     if not isinstance(content, dict) or not isinstance(content.get(OWN_KEY), dict):
-        raise InputError(
-            f"{unknown}: it holds bare tensors or another program's checkpoint, with no model card."
-        )
+        raise InputError(f"{unknown}: it holds bare tensors or another program's checkpoint, with no model card.")
     card = parse_card(content[OWN_KEY].get("card", ""), path)
     try:
         description = msgspec.convert(content[OWN_KEY], Description)
-        weights = {
-            name.removeprefix(WEIGHTS_PREFIX): tensor for name, tensor in content["state_dict"].items()
-        }
+        weights = {name.removeprefix(WEIGHTS_PREFIX): tensor for name, tensor in content["state_dict"].items()}
     except (msgspec.ValidationError, KeyError, AttributeError) as error:
         raise InputError(f"{path} is a damaged checkpoint: {error}") from None
     return Checkpoint(path, card, description, weights)

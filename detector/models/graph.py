@@ -63,9 +63,7 @@ class Graph:
         """Call `execute` with each step and its arguments filled in. Results live only as long as needed."""
         results = {INPUT: images}
         for step, spent in zip(self.steps, self._spent, strict=True):
-            results[step.name] = execute(
-                step, {key: _filled(value, results) for key, value in step.arguments.items()}
-            )
+            results[step.name] = execute(step, {key: _filled(value, results) for key, value in step.arguments.items()})
             for name in spent:
                 del results[name]
         return {name: results[source] for name, source in self.outputs.items()}
@@ -74,9 +72,7 @@ class Graph:
     def _spent(self) -> list[set[str]]:
         """For each step, the results that nothing after it needs."""
         kept = set(self.outputs.values())
-        return [
-            {name for name in step.inputs if self.consumers[name][-1] is step} - kept for step in self.steps
-        ]
+        return [{name for name in step.inputs if self.consumers[name][-1] is step} - kept for step in self.steps]
 
 
 def _refs(value: Any) -> Iterator[Ref]:

@@ -8,9 +8,7 @@ Activation = type[nn.SiLU] | type[nn.ReLU]
 
 
 class Conv(nn.Sequential):
-    def __init__(
-        self, inputs: int, outputs: int, kernel: int = 1, stride: int = 1, act: Activation = nn.SiLU
-    ) -> None:
+    def __init__(self, inputs: int, outputs: int, kernel: int = 1, stride: int = 1, act: Activation = nn.SiLU) -> None:
         super().__init__()
         self.conv = nn.Conv2d(inputs, outputs, kernel, stride, padding=(kernel - 1) // 2, bias=False)
         self.bn = nn.BatchNorm2d(outputs, eps=1e-3, momentum=0.03)  # YOLOv5's files presume this eps
@@ -32,9 +30,7 @@ class Bottleneck(nn.Module):
 class CrossStage(nn.Module):
     """YOLOv5's C3: half the channels pass through bottlenecks, and half go round them."""
 
-    def __init__(
-        self, inputs: int, outputs: int, repeats: int, residual: bool, act: Activation = nn.SiLU
-    ) -> None:
+    def __init__(self, inputs: int, outputs: int, repeats: int, residual: bool, act: Activation = nn.SiLU) -> None:
         super().__init__()
         half = outputs // 2
         self.main = Conv(inputs, half, act=act)

@@ -65,9 +65,7 @@ class Fusion(Neck):
         self.channels = {self.stride: width}
 
     def forward(self, features: Features) -> Features:
-        fused, *finer = (
-            lateral(features[s]) for s, lateral in zip(self.coarse_first, self.laterals, strict=True)
-        )
+        fused, *finer = (lateral(features[s]) for s, lateral in zip(self.coarse_first, self.laterals, strict=True))
         for lateral in finer:
             fused = upsample(fused) + lateral
         return {self.stride: self.blend(fused + self.detail(features[self.stride // 2]))}
@@ -85,6 +83,4 @@ def build_neck(name: str, inputs: Mapping[int, int], strides: Sequence[int], spe
 
 def _require_strides(part: str, offered: Mapping[int, int], needed: Sequence[int]) -> None:
     if not set(needed) <= set(offered):
-        raise InputError(
-            f"Features at the strides {list(needed)} are needed, but {part} has {list(offered)}."
-        )
+        raise InputError(f"Features at the strides {list(needed)} are needed, but {part} has {list(offered)}.")

@@ -27,11 +27,9 @@ class Network(nn.Module):
         self.architecture = architecture
         self.coder = build_coder(card)
         self.backbone = build_backbone(architecture.backbone, pretrained)
-        self.neck = build_neck(
-            architecture.neck, self.backbone.channels, self.coder.strides, architecture.backbone
-        )
+        self.neck = build_neck(architecture.neck, self.backbone.channels, self.coder.strides, architecture.backbone)
         self.head = find_head(architecture.head)(self.coder, self.neck.channels)
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last)
 
     def forward(self, images: Tensor) -> Maps:
         """`images`: (batch, 3, height, width), RGB in 0..1, with sides that 32 divides."""

@@ -43,9 +43,7 @@ def profile_layers(network: Network, size: Size) -> list[LayerCost]:
 
 
 def _rows(module: nn.Module, name: str) -> dict[str, nn.Module]:
-    is_container = isinstance(module, nn.ModuleList | nn.ModuleDict | nn.Sequential) and not isinstance(
-        module, Conv
-    )
+    is_container = isinstance(module, nn.ModuleList | nn.ModuleDict | nn.Sequential) and not isinstance(module, Conv)
     opens = is_container or name in ("", "backbone", "backbone.body", "neck", "head")
     if not opens or (name.count(".") + 1 >= DEPTH and not isinstance(module, nn.ModuleList)):
         return {name: module}

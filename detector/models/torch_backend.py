@@ -1,18 +1,18 @@
-"""Checkpoints, run by torch with BatchNorm folded and, on x86, activations fused into convolutions."""
+"""Checkpoints, run by torch with BatchNorm folded and activations applied in place."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from detector.coding.decoding import Output
 from detector.core.card import Size
 from detector.models.arrays import as_input
-from detector.models.graph import Graph, Step
+from detector.models.graph import Step
 from detector.models.heads.head import Maps
 from detector.models.network import Network
 from detector.models.tracing import execute, fold, trace
@@ -24,7 +24,7 @@ SHAPE_FREE = {
     "conv2d", "silu", "relu", "relu6", "hardtanh", "hardswish", "hardsigmoid", "sigmoid",
     "add", "mul", "cat", "mean", "max_pool2d", "upsample_nearest2d",
 }  # fmt: skip
-ONEDNN_ACTIVATIONS = {"silu": "swish", "relu": "relu", "hardswish": "hardswish", "hardtanh": "hardtanh"}
+ACTIVATIONS = {"silu", "relu", "hardswish", "hardtanh"}
 BATCH_PIXELS = {"cpu": 4 * 320 * 320, "cuda": 16 * 640 * 640, "mps": 8 * 640 * 640}
 
 
@@ -53,43 +53,19 @@ def fast_forward(network: Network, size: Size) -> Forward:
     if not {step.kind for step in graph.steps} <= SHAPE_FREE:
         return network.eval()
     graph = fold(graph)
-    on_x86 = (
-        torch.backends.cpu.get_cpu_capability().startswith("AVX") and torch.backends.mkldnn.is_available()
-    )
-    if on_x86 and next(network.parameters()).is_cpu:
-        return partial(_fuse(graph).run, execute=_execute_fused)
-    return partial(graph.run, execute=execute)
+    disposable = {step.name for step in graph.steps if step.kind == "conv2d" and graph.only_consumer(step.name)}
+    return partial(graph.run, execute=partial(_execute_quickly, disposable=disposable))
 
 
-def _fuse(graph: Graph) -> Graph:
-    """Each convolution and its activation become one call to oneDNN, on weights packed beforehand."""
-    steps: dict[str, Step] = {}
-    for step in graph.steps:
-        if step.kind == "conv2d":
-            given, after = step.arguments, graph.only_consumer(step.name)
-            fused = after if after and after.kind in ONEDNN_ACTIVATIONS else None
-            geometry = given["padding"], given["stride"], given["dilation"], given["groups"]
-            weight = torch.ops.mkldnn._reorder_convolution_weight(given["weight"], *geometry)
-            limits = (
-                [fused.arguments[key] for key in ("min_val", "max_val") if key in fused.arguments]
-                if fused
-                else []
-            )
-            constants = (
-                weight,
-                given["bias"],
-                *geometry,
-                ONEDNN_ACTIVATIONS[fused.kind] if fused else "none",
-                limits,
-                "",
-            )
-            arguments = {"input": given["input"], "constants": constants}
-            step = replace(step, name=(fused or step).name, arguments=arguments)
-        steps.setdefault(step.name, step)
-    return Graph(list(steps.values()), graph.outputs)
-
-
-def _execute_fused(step: Step, arguments: dict[str, Any]) -> Tensor:
-    if "constants" in arguments:
-        return torch.ops.mkldnn._convolution_pointwise.default(arguments["input"], *arguments["constants"])
+def _execute_quickly(step: Step, arguments: dict[str, Any], disposable: set[str]) -> Tensor:
+    if step.kind == "conv2d" and arguments["input"].is_cpu and _is_pointwise(arguments):
+        # As a matrix product, which starts sooner than oneDNN's convolution.
+        pixels, weight = arguments["input"].permute(0, 2, 3, 1), arguments["weight"].flatten(1)
+        return functional.linear(pixels, weight, arguments["bias"]).permute(0, 3, 1, 2)
+    if step.kind in ACTIVATIONS and step.inputs[0] in disposable:
+        return getattr(torch.ops.aten, f"{step.kind}_").default(*arguments.values())
     return execute(step, arguments)
+
+
+def _is_pointwise(given: dict[str, Any]) -> bool:
+    return {*given["weight"].shape[2:], *given["stride"], given["groups"]} == {1} and not any(given["padding"])

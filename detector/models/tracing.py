@@ -37,9 +37,7 @@ def trace(network: nn.Module, size: Size) -> Graph:
             hook.remove()
         for layer, training in modes.items():
             layer.training = training
-    return _attach_norms(
-        Graph(recorder.steps, {name: recorder.results[tensor] for name, tensor in maps.items()})
-    )
+    return _attach_norms(Graph(recorder.steps, {name: recorder.results[tensor] for name, tensor in maps.items()}))
 
 
 def execute(step: Step, arguments: dict[str, Any]) -> Tensor:

@@ -17,7 +17,7 @@ PARTS = ("backbone", "neck", "head")
 
 @dataclass(frozen=True)
 class Transfer:
-    loaded: set[str]
+    whole_parts: set[str]  # those with every tensor loaded
     report: str
 
 
@@ -26,9 +26,7 @@ def transfer_weights(source: Checkpoint, network: Network, card: ModelCard) -> T
     old_ids = match_names(card.class_names, source.card.class_names)
     state = network.state_dict()
     kept = {
-        name: tensor
-        for name, tensor in source.weights.items()
-        if name in state and tensor.shape == state[name].shape
+        name: tensor for name, tensor in source.weights.items() if name in state and tensor.shape == state[name].shape
     }
     same_head = source.description.architecture.head == network.architecture.head
     by_class = _class_rows(source, network, old_ids) if same_head else {}
@@ -37,17 +35,16 @@ def transfer_weights(source: Checkpoint, network: Network, card: ModelCard) -> T
         state[name] = tensor
     network.load_state_dict(state | kept)
 
-    counts = []
+    counts, whole_parts = [], set()
     for part in PARTS:
         names = {name for name in state if name.startswith(part)} - set(by_class)
         if names:
             counts.append(f"{part} {len(names & set(kept))} of {len(names)}")
-    known = [
-        name for name, old in zip(card.class_names, old_ids, strict=True) if old is not None and by_class
-    ]
+            whole_parts |= {part} if names <= set(kept) else set()
+    known = [name for name, old in zip(card.class_names, old_ids, strict=True) if old is not None and by_class]
     new = [name for name in card.class_names if name not in known]
     classes = f"Classes kept: {_listed(known)}. New: {_listed(new)}."
-    return Transfer(set(kept), f"Tensors loaded from {source.path}: {', '.join(counts)}. {classes}")
+    return Transfer(whole_parts, f"Tensors loaded from {source.path}: {', '.join(counts)}. {classes}")
 
 
 def _class_rows(source: Checkpoint, network: Network, old_ids: list[int | None]) -> dict[str, Tensor]:
@@ -71,6 +68,4 @@ def _class_rows(source: Checkpoint, network: Network, old_ids: list[int | None])
 
 
 def _listed(names: list[str], most: int = 8) -> str:
-    return (", ".join(names[:most]) or "none") + (
-        f" and {len(names) - most} more" if len(names) > most else ""
-    )
+    return (", ".join(names[:most]) or "none") + (f" and {len(names) - most} more" if len(names) > most else "")

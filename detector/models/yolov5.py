@@ -77,9 +77,7 @@ class _Record:
 
 def read_yolov5(path: Path, classes: Sequence[str]) -> tuple[ModelCard, Architecture, dict[str, Tensor]]:
     _refuse_other_kinds(path, classes)
-    stand_ins: list[Any] = [
-        (type("StandIn", (_Layer if n in LAYER_CLASSES else _Record,), {}), n) for n in classes
-    ]
+    stand_ins: list[Any] = [(type("StandIn", (_Layer if n in LAYER_CLASSES else _Record,), {}), n) for n in classes]
     with torch.serialization.safe_globals(stand_ins):
         content = torch.load(path, map_location="cpu", weights_only=True)
     model = content.get("ema") or content["model"] if isinstance(content, dict) else content
@@ -93,9 +91,7 @@ def read_yolov5(path: Path, classes: Sequence[str]) -> tuple[ModelCard, Architec
     class_count = len(state[DETECT + "m.0.bias"]) // anchors.shape[1] - 5
     names = getattr(model, "names", range(class_count))
     class_names = tuple(str(names[index]) for index in range(class_count))
-    card = ModelCard(
-        class_names, IMAGE_SIZE, "letterbox", "yolo", {"strides": STRIDES, "anchors": anchors.tolist()}
-    )
+    card = ModelCard(class_names, IMAGE_SIZE, "letterbox", "yolo", {"strides": STRIDES, "anchors": anchors.tolist()})
     backbone = BackboneSpec("csp", width=model.yaml["width_multiple"], depth=model.yaml["depth_multiple"])
 
     weights = {_our_name(name): tensor for name, tensor in state.items() if not name.startswith(DETECT)}
@@ -106,14 +102,10 @@ def _refuse_other_kinds(path: Path, classes: Sequence[str]) -> None:
     unknown = sorted(set(classes) - LAYER_CLASSES - RECORD_CLASSES)
     kinds = [kind for marker, kind in OTHER_KINDS.items() if any(marker in name for name in unknown)]
     if kinds:
-        raise InputError(
-            f"{path} is {kinds[0]}. Of other programs' .pt files, only YOLOv5 v6 and v7 detectors open."
-        )
+        raise InputError(f"{path} is {kinds[0]}. Of other programs' .pt files, only YOLOv5 v6 and v7 detectors open.")
     if unknown or "models.yolo.Detect" not in classes:
         needs = ", ".join((unknown or sorted(classes))[:3])
-        raise InputError(
-            f"{path} is no YOLOv5 v6 or v7 detector: it needs {needs}, and nothing in a file is ever run."
-        )
+        raise InputError(f"{path} is no YOLOv5 v6 or v7 detector: it needs {needs}, and nothing in a file is ever run.")
 
 
 def _our_name(name: str) -> str:

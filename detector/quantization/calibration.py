@@ -13,7 +13,6 @@ from torch import Tensor
 
 from detector.coding.coder import Coder
 from detector.coding.decoding import decode_all
-from detector.core.boxes import sizes
 from detector.core.card import ModelCard
 from detector.core.console import track
 from detector.core.images import read_image
@@ -33,9 +32,7 @@ from detector.runtime.tiling import tile_windows
 IMAGES = 64
 BIAS_PIXELS = 16 * 320 * 320  # bias correction holds this much input at once, however many images there are
 MOST_VALUES = 100_000  # of one tensor from one image; larger ones are sampled
-BOX_IMPORTANCE = (
-    3.0  # a box side moving by its length over this counts as much as its score going from 1 to 0
-)
+BOX_IMPORTANCE = 3.0  # a box side moving by its length over this counts as much as its score going from 1 to 0
 BOX_HEADROOM = 1.1  # for objects larger than calibration saw
 
 
@@ -59,9 +56,7 @@ def calibrate(network: Network, card: ModelCard, paths: Sequence[Path], count: i
     for group in groups:
         quantity = quantities.get(group[-1])
         limits = quantity.limits if quantity else None
-        low, high = sum((histograms[name] for name in group if name in histograms), Histogram()).best_range(
-            limits
-        )
+        low, high = sum((histograms[name] for name in group if name in histograms), Histogram()).best_range(limits)
         if quantity:  # a score's range is never narrowed: the next image may hold a surer object
             low, high = limits if quantity.is_score and limits else (BOX_HEADROOM * low, BOX_HEADROOM * high)
         scale, zero_point = affine(low, high)
@@ -82,9 +77,7 @@ def calibrate(network: Network, card: ModelCard, paths: Sequence[Path], count: i
 
 def spread(items: Sequence[Any], count: int) -> list[Any]:
     """At most `count` items, taken evenly, since neighbouring files tend to be alike."""
-    return [
-        items[index] for index in np.linspace(0, len(items) - 1, min(count, len(items))).round().astype(int)
-    ]
+    return [items[index] for index in np.linspace(0, len(items) - 1, min(count, len(items))).round().astype(int)]
 
 
 def canvases(paths: Sequence[Path], card: ModelCard) -> Iterator[np.ndarray]:
@@ -101,14 +94,10 @@ def canvases(paths: Sequence[Path], card: ModelCard) -> Iterator[np.ndarray]:
             yield Placement.fit(frame.size, card.image_size, card.resize).paint(frame.pixels)
 
 
-def _observe(
-    graph: Graph, coder: Coder, groups: list[list[str]], images: Iterator[np.ndarray]
-) -> dict[str, Histogram]:
+def _observe(graph: Graph, coder: Coder, groups: list[list[str]], images: Iterator[np.ndarray]) -> dict[str, Histogram]:
     """A value's importance is its squared gradient for a random mix of the detections: its Fisher information."""
     free = {name for group in groups for name in group}
-    histograms = {
-        step.name: Histogram() for step in graph.steps if step.name in free and step.kind not in MOVES
-    }
+    histograms = {step.name: Histogram() for step in graph.steps if step.name in free and step.kind not in MOVES}
     generator = torch.Generator().manual_seed(0)
 
     def note(name: str, values: Tensor, gradient: Tensor) -> None:
@@ -124,9 +113,7 @@ def _observe(
 
     with torch.enable_grad():
         for canvas in images:
-            _random_mix(
-                coder, graph.run(as_input(canvas[None]).requires_grad_(), execute), generator
-            ).backward()
+            _random_mix(coder, graph.run(as_input(canvas[None]).requires_grad_(), execute), generator).backward()
     return histograms
 
 
@@ -140,13 +127,11 @@ def _coprime_step(length: int) -> int:
 
 def _random_mix(coder: Coder, maps: Maps, generator: torch.Generator) -> Tensor:
     total = torch.zeros(())
-    for boxes, values in decode_all(
-        coder, TorchOps(), {name: each.permute(0, 2, 3, 1) for name, each in maps.items()}
-    ):
+    for boxes, values in decode_all(coder, TorchOps(), {name: each.permute(0, 2, 3, 1) for name, each in maps.items()}):
         scores = coder.scores(values)
         # The square root gives weak detections, which mAP also ranks, a voice.
         total = total + ((scores + 1e-4).sqrt() * torch.randn(scores.shape, generator=generator)).sum()
-        lengths = sizes(boxes.detach()).clamp(min=4).repeat(1, 1, 1, 2)
+        lengths = (boxes[..., 2:] - boxes[..., :2]).detach().clamp(min=4).repeat(1, 1, 1, 2)
         weights = BOX_IMPORTANCE * scores.detach().amax(dim=-1, keepdim=True) / lengths
         total = total + (boxes * weights * torch.randn(boxes.shape, generator=generator)).sum()
     return total
@@ -165,9 +150,7 @@ def _correct_biases(graph: Graph, ranges: Ranges, images: Tensor) -> None:
 
     def correct(step: Step, result: Tensor) -> Tensor:
         bias = (step.norm or step.arguments)["bias"]
-        if (
-            bias is None or step.name in graph.outputs.values()
-        ):  # a map's mean is its background's, which is of no use
+        if bias is None or step.name in graph.outputs.values():  # a map's mean is its background's, which is of no use
             return result
         error = means[step.name] - result.mean(dim=(0, 2, 3))
         bias += error

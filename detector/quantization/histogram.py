@@ -8,9 +8,7 @@ from torch import Tensor
 
 # A bin is a bfloat16 number, so one pass serves any range, at under 1% error and in constant memory.
 BIN_VALUES = torch.arange(-(2**15), 2**15, dtype=torch.int16).view(torch.bfloat16).float().numpy()
-CLIPPING_COST = (
-    4.0  # clipping pushes neighbouring values the same way, so its errors add up instead of cancelling
-)
+CLIPPING_COST = 4.0  # clipping pushes neighbouring values the same way, so its errors add up instead of cancelling
 EVEN_SHARE = 0.01  # of the weight is spread over all values: the next image will depend on others
 CANDIDATES = 0.93 ** np.arange(60)
 
@@ -41,9 +39,7 @@ class Histogram:
         row, column = np.unravel_index(self.errors(lows, highs, limits).argmin(), (len(lows), len(highs)))
         return float(lows[row]), float(highs[column])
 
-    def errors(
-        self, lows: np.ndarray, highs: np.ndarray, limits: tuple[float, float] | None = None
-    ) -> np.ndarray:
+    def errors(self, lows: np.ndarray, highs: np.ndarray, limits: tuple[float, float] | None = None) -> np.ndarray:
         """(lows, highs): the expected squared change in the detections."""
         values, weights = self._occupied()
         values = values.clip(*limits) if limits else values

@@ -30,9 +30,7 @@ def integer_graph(graph: Graph) -> Graph:
     steps = []
     for step in graph.steps:
         if step.kind == "silu":
-            gate = Step(
-                f"{step.layer}:sigmoid{step.name.partition(':silu')[2]}", "sigmoid.default", step.arguments
-            )
+            gate = Step(f"{step.layer}:sigmoid{step.name.partition(':silu')[2]}", "sigmoid.default", step.arguments)
             steps += [gate, Step(step.name, "mul.Tensor", {**step.arguments, "other": Ref(gate.name)})]
         else:
             steps.append(step)
@@ -50,9 +48,7 @@ def range_groups(graph: Graph) -> list[list[str]]:
         after = graph.only_consumer(step.name)
         if step.kind == "sigmoid" or (step.kind in ("conv2d", "add") and after and after.kind in CLAMPS):
             continue
-        shared = (
-            [name for source in step.inputs for name in groups.get(source, ())] if step.kind in MOVES else []
-        )
+        shared = [name for source in step.inputs for name in groups.get(source, ())] if step.kind in MOVES else []
         group = [*dict.fromkeys(shared), step.name]
         groups |= dict.fromkeys(group, group)
     return list({id(group): group for group in groups.values()}.values())

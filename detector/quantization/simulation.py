@@ -21,9 +21,7 @@ WEIGHT_LEVELS = 127
 
 def simulate(network: Network, size: Size, ranges: Ranges) -> Forward:
     """Gradients pass straight through the rounding to the network's own parameters."""
-    return partial(
-        integer_graph(tracing.trace(network, size)).run, execute=partial(execute_rounded, ranges=ranges)
-    )
+    return partial(integer_graph(tracing.trace(network, size)).run, execute=partial(execute_rounded, ranges=ranges))
 
 
 def execute_rounded(
@@ -36,7 +34,7 @@ def execute_rounded(
         weight, bias = tracing.folded(step).values()
         scales = weight_scales(weight, bias)
         rounded = weight + ((weight / scales).round() * scales - weight).detach()
-        result = torch.conv2d(**arguments | {"weight": rounded, "bias": bias})
+        result = torch.ops.aten.conv2d.default(**arguments | {"weight": rounded, "bias": bias})
         result = adjust(step, result) if adjust else result
     else:
         result = tracing.execute(step, arguments)
@@ -46,9 +44,7 @@ def execute_rounded(
 def weight_scales(weight: Tensor, bias: Tensor) -> Tensor:
     """One for each output channel. A dead channel's is kept large enough for its bias to fit in int32."""
     largest = weight.detach().abs().amax(dim=(1, 2, 3))
-    return (torch.maximum(largest, 1e-4 * bias.detach().abs()).clamp(min=1e-7) / WEIGHT_LEVELS)[
-        :, None, None, None
-    ]
+    return (torch.maximum(largest, 1e-4 * bias.detach().abs()).clamp(min=1e-7) / WEIGHT_LEVELS)[:, None, None, None]
 
 
 def rounded_to(values: Tensor, limits: tuple[float, float]) -> Tensor:
@@ -65,7 +61,7 @@ class _Round(torch.autograd.Function):
         return values.mul(1 / scale).round_().clamp_(-128 - zero_point, 127 - zero_point).mul_(scale)
 
     @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None]:  # type: ignore[override]
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
         return torch.ops.aten.hardtanh_backward(gradient, *context.saved_tensors, *context.limits), None, None
 
 
@@ -78,7 +74,5 @@ def checkpoint_predictor(
     checkpoint: Checkpoint, card: ModelCard | None = None, device: torch.device | None = None
 ) -> Predictor:
     card, device = card or checkpoint.card, device or best_device()
-    forward = inference_forward(
-        checkpoint.network().to(device), card.image_size, checkpoint.description.ranges
-    )
+    forward = inference_forward(checkpoint.network().to(device), card.image_size, checkpoint.description.ranges)
     return Predictor(TorchBackend(forward, device, card.image_size), card)

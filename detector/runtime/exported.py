@@ -75,9 +75,7 @@ def _recognise(path: Path, backend: "OnnxBackend | LiteRtBackend", size: Size) -
                 backend.channels_last = channels_last
                 constants = {"stride": -(-size[1] // columns)}
                 merging = Merging(iou=0.5)  # as NVIDIA configures PeopleNet
-                return ModelCard(
-                    _numbered(count), size, "stretch", "gridbox", constants, merging, target="peoplenet"
-                )
+                return ModelCard(_numbered(count), size, "stretch", "gridbox", constants, merging, target="peoplenet")
 
     # YOLOv5's TFLite files are left out: their rows have this shape but other units.
     row_counts = np.cumsum([YOLOV5_ANCHORS * (size[0] // s) * (size[1] // s) for s in (8, 16, 32, 64)])[2:]
@@ -99,9 +97,7 @@ def _yolov5_names(path: Path, text: str | None, count: int) -> tuple[str, ...]:
         names = ast.literal_eval(text)
         return tuple(str(names[index]) for index in range(count))
     except (ValueError, SyntaxError, LookupError, TypeError):
-        raise InputError(
-            f"{path} has {count} classes, but its 'names' metadata does not list them."
-        ) from None
+        raise InputError(f"{path} has {count} classes, but its 'names' metadata does not list them.") from None
 
 
 def _numbered(count: int) -> tuple[str, ...]:

@@ -65,9 +65,7 @@ def _read_metadata(content: bytes) -> dict[str, str]:
     model = schema.Model.GetRootAs(content)
     for entry in map(model.Metadata, range(model.MetadataLength())):
         if entry.Name() == METADATA_KEY.encode():
-            return {
-                METADATA_KEY: model.Buffers(entry.Buffer()).DataAsNumpy().tobytes().decode(errors="replace")
-            }
+            return {METADATA_KEY: model.Buffers(entry.Buffer()).DataAsNumpy().tobytes().decode(errors="replace")}
     return {}
 
 

@@ -15,15 +15,12 @@ MOST_CANDIDATES = 30_000
 MOST_CLUSTERED = 3_000  # for each class: DBSCAN compares every pair
 
 
-def merge(
-    candidates: Detections, merging: Merging, methods: Sequence[MergeMethod] | None = None
-) -> Detections:
+def merge(candidates: Detections, merging: Merging, methods: Sequence[MergeMethod] | None = None) -> Detections:
     """Best first. `methods`, one for each class, overrides the merging's own."""
     if methods is not None:
         of_candidates = np.array(methods)[candidates.class_ids]
         parts = [
-            merge(candidates[of_candidates == name], replace(merging, method=name))
-            for name in sorted(set(methods))
+            merge(candidates[of_candidates == name], replace(merging, method=name)) for name in sorted(set(methods))
         ]
         return Detections.concatenate(parts).best()
     if merging.method == "none":
@@ -32,9 +29,7 @@ def merge(
         clusters = [
             cluster
             for class_id in np.unique(candidates.class_ids)
-            for cluster in _clusters(
-                candidates[candidates.class_ids == class_id].best(MOST_CLUSTERED), merging
-            )
+            for cluster in _clusters(candidates[candidates.class_ids == class_id].best(MOST_CLUSTERED), merging)
         ]
         if merging.method == "dbscan":
             return Detections.concatenate([_weighted_mean(cluster) for cluster in clusters]).best(
@@ -52,9 +47,7 @@ def nms(candidates: Detections, iou: float, limit: int) -> Detections:
     while True:
         best = _best(candidates, depth)
         boxes = geometry.to_xywh(best.boxes.astype(np.float64))
-        kept = np.sort(
-            np.concatenate([_survivors(boxes, members, iou) for members in _by_class(best.class_ids)])
-        )
+        kept = np.sort(np.concatenate([_survivors(boxes, members, iou) for members in _by_class(best.class_ids)]))
         if len(kept) >= limit or depth >= min(len(candidates), MOST_CANDIDATES):
             return best[kept[:limit]]
         depth = min(3 * depth, MOST_CANDIDATES)
@@ -112,6 +105,4 @@ def fuse(views: Sequence[Detections], merging: Merging) -> Detections:
     boxes /= np.maximum(np.bincount(leader_of, weights, len(leaders)), 1e-12)[:, None]
     scores = np.zeros((len(leaders), len(views)), np.float32)
     np.maximum.at(scores, (leader_of, view_of), members.scores)
-    return Detections(boxes.astype(np.float32), scores.mean(axis=1), leaders.class_ids).best(
-        merging.max_detections
-    )
+    return Detections(boxes.astype(np.float32), scores.mean(axis=1), leaders.class_ids).best(merging.max_detections)

@@ -34,11 +34,9 @@ class OnnxBackend:
             raise InputError(f"{path} is not an ONNX model that can be run: {first_line(error)}") from None
 
         inputs = self._session.get_inputs()
-        shape = inputs[0].shape if len(inputs) == 1 else ()
+        shape = inputs[0].shape if len(inputs) == 1 else []
         if len(shape) != 4 or 3 not in (shape[1], shape[3]) or inputs[0].type not in INPUT_TYPES:
-            raise InputError(
-                f"{path} is not an image detector: it must have one input, a batch of RGB images."
-            )
+            raise InputError(f"{path} is not an image detector: it must have one input, a batch of RGB images.")
         dtype = np.dtype(INPUT_TYPES[inputs[0].type])
         self._input_name = inputs[0].name
         self._output_names = [output.name for output in self._session.get_outputs()]

@@ -55,9 +55,7 @@ class Plan:
         if card.target == "detections" and set(methods) != {"nms"}:
             raise InputError("This file does its own NMS. For another merge=, export with target=raw.")
         given = {key: getattr(options, key) for key in ("iou", "eps", "min_coverage", "max_detections")}
-        merging = replace(
-            card.merging, method=methods[0], **{k: v for k, v in given.items() if v is not None}
-        )
+        merging = replace(card.merging, method=methods[0], **{k: v for k, v in given.items() if v is not None})
 
         tile = card.tile_scale is not None if options.tile is None else options.tile
         views = _views(options, fixed_shape) if options.tta else ()
@@ -65,9 +63,7 @@ class Plan:
         return cls(thresholds, merging, by_class, views, tile, options.tile_scale or card.tile_scale)
 
 
-def _by_class(
-    given: Value | Mapping[str, Value] | None, names: tuple[str, ...], defaults: list[Value]
-) -> list[Value]:
+def _by_class(given: Value | Mapping[str, Value] | None, names: tuple[str, ...], defaults: list[Value]) -> list[Value]:
     if given is None:
         return defaults
     if not isinstance(given, Mapping):

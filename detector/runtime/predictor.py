@@ -84,9 +84,7 @@ class Predictor:
             return self.detect([self.frame(image, plan) for image in batch], plan)
 
         # Two threads, so that one batch is decoded and merged while the other is in the network.
-        for found in map_ahead(
-            detect, batched(images, 1 if plan.tile else self.backend.batch_size), threads=2
-        ):
+        for found in map_ahead(detect, batched(images, 1 if plan.tile else self.backend.batch_size), threads=2):
             yield from found
 
     def frame(self, image: Any, plan: Plan) -> Frame:
@@ -124,17 +122,13 @@ class Predictor:
         if plan.views:
             merged = self._on_views(canvases, plan)
         else:
-            merged = [
-                merge(each, plan.merging, plan.methods) for each in self.candidates(canvases, plan.thresholds)
-            ]
+            merged = [merge(each, plan.merging, plan.methods) for each in self.candidates(canvases, plan.thresholds)]
         return [_mapped_back(found, placement) for found, placement in zip(merged, placements, strict=True)]
 
     def _on_views(self, canvases: Sequence[np.ndarray], plan: Plan) -> list[Detections]:
         unmerged = "none" in (plan.methods or [plan.merging.method])
         thresholds = (
-            plan.thresholds
-            if unmerged
-            else np.where(plan.thresholds > 1, 2, VIEW_CONFIDENCE * plan.thresholds)
+            plan.thresholds if unmerged else np.where(plan.thresholds > 1, 2, VIEW_CONFIDENCE * plan.thresholds)
         )
         by_view = []
         for view in plan.views:
@@ -144,10 +138,7 @@ class Predictor:
         by_image = zip(*by_view, strict=True)
         if unmerged:
             return [merge(Detections.concatenate(views), plan.merging, plan.methods) for views in by_image]
-        fused = (
-            fuse([merge(view, plan.merging, plan.methods) for view in views], plan.merging)
-            for views in by_image
-        )
+        fused = (fuse([merge(view, plan.merging, plan.methods) for view in views], plan.merging) for views in by_image)
         return [_passing(found, plan.thresholds) for found in fused]
 
     def _add_tiles(self, frame: Frame, whole: Placement, whole_view: Detections, plan: Plan) -> Detections:

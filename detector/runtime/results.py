@@ -31,9 +31,7 @@ class Result:
     @property
     def image_name(self) -> Path:
         """For a video, the name that this frame would have if extracted."""
-        return (
-            self.name if self.frame is None else self.name.with_name(f"{self.name.stem}_{self.frame:06}.jpg")
-        )
+        return self.name if self.frame is None else self.name.with_name(f"{self.name.stem}_{self.frame:06}.jpg")
 
     def rows(self, boxes: np.ndarray, digits: int = 2) -> Iterator[tuple[list[float], float, int]]:
         scores = self.found.scores.astype(float).round(5)
@@ -97,9 +95,7 @@ def coco_writer(folder: Path, names: Sequence[str]) -> Iterator[Write]:
         )
         for box, score, class_id in result.rows(geometry.to_xywh(result.found.boxes)):
             ids = {"id": annotations.count + 1, "image_id": images.count, "category_id": class_id + 1}
-            annotations.add(
-                {**ids, "bbox": box, "area": round(box[2] * box[3], 2), "iscrowd": 0, "score": score}
-            )
+            annotations.add({**ids, "bbox": box, "area": round(box[2] * box[3], 2), "iscrowd": 0, "score": score})
 
     with (
         atomic(folder / "coco.json") as draft,
@@ -121,10 +117,7 @@ def yolo_writer(folder: Path, names: Sequence[str]) -> Iterator[Write]:
     def write(result: Result) -> None:
         boxes = result.found.boxes / np.tile(result.size[::-1], 2)
         centred = np.concatenate([(boxes[:, :2] + boxes[:, 2:]) / 2, geometry.sizes(boxes)], axis=1)
-        lines = [
-            " ".join([str(id_), *(f"{value:.6f}" for value in box)])
-            for box, _, id_ in result.rows(centred, 6)
-        ]
+        lines = [" ".join([str(id_), *(f"{value:.6f}" for value in box)]) for box, _, id_ in result.rows(centred, 6)]
         _write_lines(folder / "yolo" / "labels" / result.image_name.with_suffix(".txt"), lines)
 
     _write_lines(folder / "yolo" / "classes.txt", [" ".join(name.splitlines()) for name in names])

@@ -49,9 +49,7 @@ class PredictionRun:
         images, videos = ([each for each in sources if each.is_video == wanted] for wanted in (False, True))
         with ExitStack() as files:
             makers = [detections_writer, *(LABEL_WRITERS[name] for name in dict.fromkeys(label_formats))]
-            writers = [
-                files.enter_context(make(self._folder, self._predictor.class_names)) for make in makers
-            ]
+            writers = [files.enter_context(make(self._folder, self._predictor.class_names)) for make in makers]
             files.enter_context(self._open_videos)
             try:
                 for result in itertools.chain(self._on_images(images), *map(self._on_video, videos)):
@@ -109,9 +107,7 @@ class PredictionRun:
             if self._draw:
                 writer = writer or self._video_writer(source, video, pixels)
                 writer.write(
-                    cv2.cvtColor(
-                        draw_detections(pixels, found, self._predictor.class_names), cv2.COLOR_RGB2BGR
-                    )
+                    cv2.cvtColor(draw_detections(pixels, found, self._predictor.class_names), cv2.COLOR_RGB2BGR)
                 )
             yield Result(source.name, count - 1, pixels.shape[:2], found)
         self._open_videos.close()
@@ -136,16 +132,12 @@ class PredictionRun:
     def _drawn_path(self, source: Source) -> Path:
         if source.is_video:
             return self._folder / source.name.with_suffix(".mp4")
-        return self._folder / (
-            source.name if source.name.suffix.lower() in IMAGE_SUFFIXES else f"{source.name}.jpg"
-        )
+        return self._folder / (source.name if source.name.suffix.lower() in IMAGE_SUFFIXES else f"{source.name}.jpg")
 
     def _refuse_to_overwrite(self, sources: Sequence[Source]) -> None:
         """A drawing may replace an earlier drawing, but never a user's own file."""
         is_earlier_run = (self._folder / DETECTIONS).exists()
         for source in sources if self._draw else ():
             path = self._drawn_path(source)
-            if path.exists() and (
-                not is_earlier_run or (source.camera is None and path.samefile(source.path))
-            ):
+            if path.exists() and (not is_earlier_run or (source.camera is None and path.samefile(source.path))):
                 raise InputError(f"The drawing of {source.path} would replace {path}. Choose another out=.")

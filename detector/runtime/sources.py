@@ -53,9 +53,7 @@ class Video:
         os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
         cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
         self._source = source
-        self._capture = cv2.VideoCapture(
-            str(source.path.absolute()) if source.camera is None else source.camera
-        )
+        self._capture = cv2.VideoCapture(str(source.path.absolute()) if source.camera is None else source.camera)
         if not self._capture.isOpened():
             raise InputError(f"{source.path} cannot be opened as a video.")
         rate, count = self._capture.get(cv2.CAP_PROP_FPS), self._capture.get(cv2.CAP_PROP_FRAME_COUNT)

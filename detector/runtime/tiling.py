@@ -40,9 +40,7 @@ def _starts(length: int, tile: int) -> tuple[list[int], int]:
     return np.linspace(0, length - tile, count).round().astype(int).tolist(), tile
 
 
-def stitch(
-    tiles: Sequence[Detections], windows: np.ndarray, whole_view: Detections, frame: Size
-) -> Detections:
+def stitch(tiles: Sequence[Detections], windows: np.ndarray, whole_view: Detections, frame: Size) -> Detections:
     """Candidates in the frame's pixels, from each tile's merged boxes (in its own pixels) and the whole view's."""
     intact, pieces, piece_windows = [], [], []
     for found, window in zip(tiles, windows, strict=True):
@@ -72,10 +70,7 @@ def _touches_seam(boxes: np.ndarray, window: np.ndarray, frame: Size) -> np.ndar
 
 def _is_part_of(pieces: Detections, complete: Detections) -> np.ndarray:
     """Whether each piece lies within a box of its class that was seen whole, and with a score worth trusting."""
-    inside = (
-        geometry.intersections(pieces.boxes, complete.boxes)
-        > SAME_OBJECT * geometry.areas(pieces.boxes)[:, None]
-    )
+    inside = geometry.intersections(pieces.boxes, complete.boxes) > SAME_OBJECT * geometry.areas(pieces.boxes)[:, None]
     trusted = complete.scores >= 0.5 * pieces.scores[:, None]
     return (inside & trusted & (pieces.class_ids[:, None] == complete.class_ids)).any(axis=1)
 

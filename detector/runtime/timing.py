@@ -36,8 +36,7 @@ def time_predictor(predictor: Predictor, paths: Sequence[Path], plan: Plan, runs
     started = time.perf_counter()
     throughput = sum(1 for _ in predictor.stream(paths, plan)) / (time.perf_counter() - started)
     stages = {
-        name: 1000 * statistics.median(times)
-        for name, times in zip(STAGES, zip(*laps, strict=True), strict=True)
+        name: 1000 * statistics.median(times) for name, times in zip(STAGES, zip(*laps, strict=True), strict=True)
     }
     return Timing(stages, 1000 * statistics.median(latencies), throughput, _peak_memory_mib())
 

@@ -47,9 +47,7 @@ def augment(
     for region, each in zip(regions, indices, strict=True):
         source = images[each]
         if tiled and len(regions) == 1 and random.random() < WHOLE_VIEW_SHARE:
-            source = resize(
-                source, scaled(source.shape[:2], min(1, height / source.shape[0], width / source.shape[1]))
-            )
+            source = resize(source, scaled(source.shape[:2], min(1, height / source.shape[0], width / source.shape[1])))
         sample = images.samples[each]
         fractions = sample.boxes / np.array([sample.width, sample.height] * 2, np.float32)
         labels = Labels(fractions, sample.class_ids, sample.ignored)
@@ -69,15 +67,9 @@ def _paint_view(
     left, top, right, bottom = region
     room, source_size = np.array([right - left, bottom - top]), np.array(source.shape[1::-1])
     zoom, stretch = random.uniform(-1, 1, 2)
-    size = (
-        source_size
-        * (1 + settings.scale) ** zoom
-        * (1 + settings.aspect) ** (stretch * np.array([0.5, -0.5]))
-    )
+    size = source_size * (1 + settings.scale) ** zoom * (1 + settings.aspect) ** (stretch * np.array([0.5, -0.5]))
     flipped = random.random(2) < (settings.flip_lr, settings.flip_ud)
-    corners = (
-        np.where(flipped, 1 - labels.boxes.reshape(-1, 2, 2)[:, ::-1], labels.boxes.reshape(-1, 2, 2)) * size
-    )
+    corners = np.where(flipped, 1 - labels.boxes.reshape(-1, 2, 2)[:, ::-1], labels.boxes.reshape(-1, 2, 2)) * size
 
     slack = settings.shift * room
     lowest, highest = np.minimum(room - size, 0) - slack, np.maximum(room - size, 0) + slack

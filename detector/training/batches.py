@@ -53,9 +53,7 @@ class Batches(Dataset[tuple[Tensor, Targets]]):
             range(first, first + schedule.batch_size), mode="wrap"
         )
         random = np.random.default_rng([self.seed, place.epoch, first, 1])
-        drawn = [
-            augment(self.images, index, canvas, settings, random, self.tiled) for index in indices.tolist()
-        ]
+        drawn = [augment(self.images, index, canvas, settings, random, self.tiled) for index in indices.tolist()]
         return np.stack([pixels for pixels, _ in drawn]), [labels for _, labels in drawn]
 
 

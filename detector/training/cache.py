@@ -18,9 +18,7 @@ MOST_NAMED = 5
 
 
 class ImageCache:
-    def __init__(
-        self, samples: Sequence[Sample], sizes: Sequence[Size], budget: int, exact: bool = False
-    ) -> None:
+    def __init__(self, samples: Sequence[Sample], sizes: Sequence[Size], budget: int, exact: bool = False) -> None:
         """`exact` decodes just as prediction does; otherwise JPEGs take every shortcut."""
         self.samples, self.sizes, self._exact = samples, sizes, exact
         ends = np.cumsum([3 * height * width for height, width in sizes])
@@ -43,9 +41,7 @@ class ImageCache:
         results = map_ahead(self._load, range(len(self)), core_count())
         problems = [problem for problem in track(results, "Reading images", len(self)) if problem]
         if len(problems) > MOST_NAMED:
-            problems[MOST_NAMED:] = [
-                f"...and {len(problems) - MOST_NAMED} more. `detector check` lists them all."
-            ]
+            problems[MOST_NAMED:] = [f"...and {len(problems) - MOST_NAMED} more. `detector check` lists them all."]
         if problems:
             raise InputError("\n".join(problems))
 
@@ -59,9 +55,7 @@ class ImageCache:
         return None
 
     def _kept(self, index: int) -> np.ndarray:
-        return self._store.numpy()[self._offsets[index] : self._offsets[index + 1]].reshape(
-            *self.sizes[index], 3
-        )
+        return self._store.numpy()[self._offsets[index] : self._offsets[index + 1]].reshape(*self.sizes[index], 3)
 
     def _decode(self, index: int) -> np.ndarray:
         size = self.sizes[index]

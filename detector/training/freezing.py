@@ -14,9 +14,7 @@ def early_layers(network: Network, stride: int) -> list[nn.Module]:
     strides = [0]
 
     def note(layer: nn.Module, _: object, output: Tensor) -> None:
-        side = min(
-            output.shape[1:3] if isinstance(layer, nn.LayerNorm | nn.Linear) else output.shape[2:], default=1
-        )
+        side = min(output.shape[1:3] if isinstance(layer, nn.LayerNorm | nn.Linear) else output.shape[2:], default=1)
         if side > 1:  # a squeeze-and-excite layer's 1×1 map tells nothing of the stride
             strides.append(max(strides[-1], round(PROBE_SIDE / side)))
         if strides[-1] <= stride:

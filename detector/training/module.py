@@ -87,9 +87,7 @@ class DetectorModule(pl.LightningModule):
         self._advance(batch_index)
         maps = (self._simulation or self.network)(as_input(pixels, self.device))
         with torch.autocast(self.device.type, enabled=False):
-            terms = self.job.batches.criterion.losses(
-                {name: each.float() for name, each in maps.items()}, targets
-            )
+            terms = self.job.batches.criterion.losses({name: each.float() for name, each in maps.items()}, targets)
         losses = torch.stack(list(terms.values()))
         self._record(dict(zip(terms, losses.tolist(), strict=True)))
         return losses.sum()
@@ -150,8 +148,9 @@ class DetectorModule(pl.LightningModule):
     def _advance(self, batch: int) -> None:
         """The rate depends on the place alone, so a run can be resumed or extended with no scheduler to restore."""
         epoch, schedule = self.current_epoch, self.job.schedule
+        rate = self.job.optimisation.learning_rate * schedule.rate_factor(epoch, batch)
         for group in self.trainer.optimizers[0].param_groups:
-            group["lr"] = group["peak_lr"] * schedule.rate_factor(epoch, batch, self.job.optimisation.hold)
+            group["lr"] = rate * group["factor"]
         is_last = batch + 1 == self.trainer.num_training_batches
         self.cursor.place = Place(epoch + 1, 0) if is_last else Place(epoch, batch + 1)
         self.validation = None

@@ -26,6 +26,7 @@ from detector.training.module import Job
 from detector.training.settings import TrainSettings
 
 GIBIBYTE = 1 << 30
+NEW_PART_FACTOR = 3.0
 
 
 def new_model(
@@ -34,45 +35,41 @@ def new_model(
     source: Checkpoint | None,
     data_keys: dict[str, Any],
     **card_fields: Any,
-) -> tuple[Network, ModelCard, Description, bool]:
-    """The untrained model of a new run, and whether its backbone has been trained before."""
+) -> tuple[Network, ModelCard, Description, set[str]]:
+    """The untrained model of a new run, and the parts of it that have been trained before."""
     card = replace(_card(settings, dataset), **card_fields)
     architecture = Architecture(settings.backbone, settings.head.neck, settings.head.name)
-    brings_backbone = (
-        source is not None and source.description.architecture.backbone.name == settings.backbone.name
-    )
+    brings_backbone = source is not None and source.description.architecture.backbone.name == settings.backbone.name
     pretrained = Path(settings.pretrained) if isinstance(settings.pretrained, str) else settings.pretrained
     torch.manual_seed(settings.seed)
     network = Network(architecture, card, False if brings_backbone else pretrained)
 
-    is_trained = settings.backbone.family == "timm" and bool(pretrained)
+    trained = {"backbone"} if settings.backbone.family == "timm" and pretrained and not brings_backbone else set()
     if source:
         transfer = transfer_weights(source, network, card)
         say(transfer.report)
-        whole_backbone = {
-            name for name in network.state_dict() if name.startswith("backbone.")
-        } <= transfer.loaded
-        is_trained = whole_backbone if brings_backbone else is_trained
-    elif not is_trained:
+        trained |= transfer.whole_parts
+    if not trained:
         say("Starting from random weights.")
 
     ranges = None
     if settings.qat:
-        if (
-            not source
-            or source.card.class_names != card.class_names
-            or source.description.architecture != architecture
-        ):
+        if not source or source.card.class_names != card.class_names or source.description.architecture != architecture:
             raise InputError(
                 "qat=true fine-tunes a trained model: give weights=best.ckpt, with its own classes and layers."
             )
         ranges = calibrate(network, card, [sample.path for sample in dataset.splits["train"]]).ranges
-    return network, card, Description(architecture, data_keys, ranges), is_trained
+    return network, card, Description(architecture, data_keys, ranges), trained
 
 
-def default_freeze(settings: TrainSettings, is_trained: bool) -> int:
-    """The same on every device, so that a run's result does not depend on where it ran."""
-    return 4 if is_trained and not settings.qat else 0
+def fitted_to_start(settings: TrainSettings, trained: set[str]) -> TrainSettings:
+    """What was trained before is frozen early on and moves slowly. What is new moves fast."""
+    given = settings.optimizer
+    backbone, neck = (1.0 if part in trained else NEW_PART_FACTOR for part in ("backbone", "neck"))
+    optimizer = replace(given, backbone_factor=given.backbone_factor or backbone, neck_factor=given.neck_factor or neck)
+    if settings.freeze is None:
+        settings = replace(settings, freeze=4 if "backbone" in trained and not settings.qat else 0)
+    return replace(settings, optimizer=optimizer)
 
 
 def prepare_job(
@@ -108,9 +105,7 @@ def prepare_job(
         tiled,
         trainer.global_rank,
     )
-    workers = (
-        machine.loader_workers(device, trainer.num_devices) if settings.workers is None else settings.workers
-    )
+    workers = machine.loader_workers(device, trainer.num_devices) if settings.workers is None else settings.workers
     return Job(card, description, batches, validation, settings.optimizer, workers)
 
 
@@ -124,7 +119,7 @@ def _card(settings: TrainSettings, dataset: Dataset) -> ModelCard:
     tile_scale = (settings.tile_scale or recipe.fit_tile_scale(train, size)) if settings.tile else None
     if tile_scale:
         say(
-            f"Tiles show {round(size[1] / tile_scale)}×{round(size[0] / tile_scale)} px of a frame (tile_scale={tile_scale})."
+            f"A tile shows {size[1] / tile_scale:.0f}×{size[0] / tile_scale:.0f} px of a frame (tile_scale={tile_scale})."
         )
     card = ModelCard(
         dataset.class_names,

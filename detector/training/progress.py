@@ -38,7 +38,5 @@ class Progress(pl.Callback):
         for row in module.history[self._rows_shown :]:
             scores = f"  mAP50-95 {row['map']:.3f}  mAP50 {row['map50']:.3f}" if "map" in row else ""
             elapsed = time.monotonic() - self._started
-            say(
-                f"Epoch {row['epoch']:>{len(str(epochs))}}/{epochs}  {elapsed:4.0f} s  loss {row['loss']:.3f}{scores}"
-            )
+            say(f"Epoch {row['epoch']:>{len(str(epochs))}}/{epochs}  {elapsed:4.0f} s  loss {row['loss']:.3f}{scores}")
         self._rows_shown = len(module.history)

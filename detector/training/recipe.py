@@ -16,6 +16,7 @@ FEWEST_BATCHES = 8  # in an epoch: a tiny dataset is repeated, or it would never
 MOST_TILES = 4  # of each frame in an epoch
 SMALL_OBJECT = 20  # input pixels: tiles are scaled so that three objects in four are larger
 LAST_RATE = 0.02
+FULL_RATE_STEPS = 500
 
 
 @dataclass(frozen=True)
@@ -34,15 +35,17 @@ class Schedule:
     def progress(self, epoch: int, batch: int) -> float:
         return (epoch * self.epoch_length + batch) / self.steps
 
-    def rate_factor(self, epoch: int, batch: int, hold: float = 0) -> float:
-        """A linear rise over the warm-up, then a linear fall."""
+    def rate_factor(self, epoch: int, batch: int) -> float:
+        """A linear rise over the warm-up, then a linear fall. A long run peaks lower, or it would forget its start."""
         warmup_steps = min(max(self.warmup * self.steps, 5), 500)
         rise = min(1, (epoch * self.epoch_length + batch + 1) / warmup_steps)
-        return rise * min(1, max(LAST_RATE, (1 - self.progress(epoch, batch)) / (1 - hold)))
+        peak = min(1, max(0.3, (FULL_RATE_STEPS / self.steps) ** 0.4))
+        return peak * rise * max(LAST_RATE, 1 - self.progress(epoch, batch))
 
     def validates(self, epoch: int) -> bool:
-        """Counted back from the last epoch, which is always validated."""
-        return (self.epochs - 1 - epoch) % self.validate_every == 0
+        """Counted back from the last epoch, which is always validated, until a whole interval no longer fits."""
+        left = self.epochs - 1 - epoch
+        return left == 0 or (left % self.validate_every == 0 and epoch + 1 >= self.validate_every)
 
 
 def plan_schedule(
@@ -57,11 +60,9 @@ def plan_schedule(
     batch_size = settings.batch_size or _batch_size(views // processes, card.image_size, device)
     epoch_length = max(FEWEST_BATCHES, math.ceil(views / (batch_size * processes)))
     epochs = settings.epochs or _epochs(epoch_length * batch_size * processes, settings.qat)
-    # Validating an image costs about a third of training on one. Keep it to a twentieth of the run.
-    validation_cost = (
-        len(val) * _views_per_image(card, val, math.inf) / 3 / (epoch_length * batch_size * processes)
-    )
-    validate_every = settings.validate_every or max(1, min(math.ceil(20 * validation_cost), epochs // 2))
+    # Validating an image costs about a third of training on one. Keep it to a thirtieth of the run.
+    validation_cost = len(val) * _views_per_image(card, val, math.inf) / 3 / (epoch_length * batch_size * processes)
+    validate_every = settings.validate_every or max(1, min(math.ceil(30 * validation_cost), epochs // 2))
     return Schedule(epochs, epoch_length, batch_size, processes, validate_every, settings.optimizer.warmup)
 
 
@@ -87,9 +88,7 @@ def input_size(sample: Sample, card: ModelCard) -> Size:
     """The size of an image at the scale that the network sees it."""
     size = sample.height, sample.width
     return (
-        scaled(size, card.tile_scale)
-        if card.tile_scale
-        else Placement.fit(size, card.image_size, card.resize).content
+        scaled(size, card.tile_scale) if card.tile_scale else Placement.fit(size, card.image_size, card.resize).content
     )
 
 

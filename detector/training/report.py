@@ -33,11 +33,7 @@ def write_report(
     drawn = sorted(i for i in np.argsort(-counts, kind="stable")[:MOST_CLASSES_DRAWN].tolist())
     recalls = np.linspace(0, 1, len(best.metrics.precision_50)).tolist()
     losses = [name for name in (history[0] if history else ()) if name.endswith("loss")]
-    worst = [
-        i
-        for i in np.argsort(-mistakes.per_image, kind="stable")[:WORST_IMAGES].tolist()
-        if mistakes.per_image[i]
-    ]
+    worst = [i for i in np.argsort(-mistakes.per_image, kind="stable")[:WORST_IMAGES].tolist() if mistakes.per_image[i]]
 
     environment = jinja2.Environment(loader=jinja2.PackageLoader("detector.training", "."), autoescape=True)
     page = environment.get_template("report.html.jinja").render(
@@ -59,11 +55,7 @@ def write_report(
             _chart(
                 "Precision at IoU 0.5",
                 "recall",
-                [
-                    (names[i], recalls, best.metrics.precision_50[:, i].tolist(), i)
-                    for i in drawn
-                    if counts[i]
-                ],
+                [(names[i], recalls, best.metrics.precision_50[:, i].tolist(), i) for i in drawn if counts[i]],
             ),
             _chart(
                 "F1 at IoU 0.5",
@@ -75,8 +67,7 @@ def write_report(
         confusion=mistakes.confusion[np.ix_([*drawn, -1], [*drawn, -1])].tolist(),
         batch=_embedded(_augmented_batch(job)),
         worst=[
-            _comparison(job, best, i, mistakes.best_confidence) | {"mistakes": mistakes.per_image[i]}
-            for i in worst
+            _comparison(job, best, i, mistakes.best_confidence) | {"mistakes": mistakes.per_image[i]} for i in worst
         ],
     )
     write_text(path, page)

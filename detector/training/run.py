@@ -1,11 +1,12 @@
 """One training run, from its folder to its report."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import yaml
 
+from detector.core.checking import plain
 from detector.core.console import command_line, say, warn
 from detector.core.errors import DetectorError, InputError
 from detector.core.files import output_folder, write_json, write_text
@@ -16,7 +17,7 @@ from detector.quantization.simulation import checkpoint_predictor
 from detector.training import machine
 from detector.training.averaging import RunSizedAverage
 from detector.training.module import DetectorModule, Job, Validation
-from detector.training.preparation import default_freeze, new_model, prepare_job
+from detector.training.preparation import fitted_to_start, new_model, prepare_job
 from detector.training.progress import Progress
 from detector.training.report import write_report
 from detector.training.saving import BEST, LAST, Interrupted, Saver
@@ -62,15 +63,10 @@ def fit(
         saved = read_checkpoint(last)
         network, card, description = saved.network(), saved.card, saved.description
         if card.class_names != dataset.class_names:
-            raise InputError(
-                f"{last} was trained on other classes than {dataset.root} has now. Use weights= instead."
-            )
+            raise InputError(f"{last} was trained on other classes than {dataset.root} has now. Use weights= instead.")
     else:
-        network, card, description, is_trained = new_model(
-            settings, dataset, source, data_keys, **card_fields
-        )
-        if settings.freeze is None:
-            settings = replace(settings, freeze=default_freeze(settings, is_trained))  # type: ignore[arg-type]
+        network, card, description, trained = new_model(settings, dataset, source, data_keys, **card_fields)
+        settings = fitted_to_start(settings, trained)
     job = prepare_job(settings, dataset, network, card, description, trainer)
     schedule = job.schedule
 
@@ -78,11 +74,10 @@ def fit(
     if trainer.is_global_zero:
         folder = settings.resume or output_folder(settings.out, "train")
         fitted = {"epochs": schedule.epochs, "batch_size": schedule.batch_size, "freeze": settings.freeze}
+        fitted |= {"optimizer": plain(settings.optimizer)}
         write_text(folder / CONFIG, yaml.safe_dump(config | fitted, sort_keys=False, allow_unicode=True))
         if card.held_out:
-            write_json(
-                folder / SPLIT, {name: [str(s.path) for s in split] for name, split in dataset.splits.items()}
-            )
+            write_json(folder / SPLIT, {name: [str(s.path) for s in split] for name, split in dataset.splits.items()})
         if settings.logger:
             trainer.logger = build_logger(settings.logger, settings.logger_options, folder)
         say(_summary(job, trainer.strategy.root_device.type, str(trainer.precision), settings.freeze or 0))

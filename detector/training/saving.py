@@ -115,9 +115,7 @@ def _any_rank(trainer: pl.Trainer, decision: bool) -> bool:
 
 
 def _is_finite(module: DetectorModule) -> bool:
-    return bool(
-        torch.stack([tensor.sum().float() for tensor in module.state_dict().values()]).isfinite().all()
-    )
+    return bool(torch.stack([tensor.sum().float() for tensor in module.state_dict().values()]).isfinite().all())
 
 
 def _write_history(path: Path, history: list[dict[str, float]]) -> None:

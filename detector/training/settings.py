@@ -40,14 +40,12 @@ class Augmentation:
 @dataclass(frozen=True)
 class Optimisation:
     learning_rate: Positive
-    backbone_factor: NonNegative
+    backbone_factor: Positive | None
+    neck_factor: Positive | None
+    head_factor: Positive
     weight_decay: NonNegative
     warmup: Fraction
     ema: Fraction
-    muon: float = 0
-    hold: float = 0
-    head_factor: float = 1
-    momentum: float = 0.9
 
 
 @dataclass(frozen=True)

@@ -33,9 +33,7 @@ def build_trainer(settings: TrainSettings) -> pl.Trainer:
         require_choice("trainer key", key, sorted(set(inspect.signature(pl.Trainer).parameters) - set(FIXED)))
     if settings.logger:
         require_choice("logger", settings.logger, LOGGERS)
-    precision = (
-        "32-true" if settings.qat else machine.best_precision(machine.device_type(keys["accelerator"]))
-    )
+    precision = "32-true" if settings.qat else machine.best_precision(machine.device_type(keys["accelerator"]))
     keys |= {"precision": keys["precision"] or precision, "enable_progress_bar": False}
     try:
         return pl.Trainer(**keys, **FIXED)  # type: ignore[arg-type]

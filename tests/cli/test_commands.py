@@ -77,18 +77,14 @@ def test_a_video_is_annotated_frame_by_frame(model, val_images, tmp_path):
     outcome = detector.predict(model=model, source=tmp_path / "clip.avi", out=tmp_path / "out")
     drawn = cv2.VideoCapture(str(tmp_path / "out/clip.mp4"))
     assert (drawn.get(cv2.CAP_PROP_FRAME_COUNT), drawn.get(cv2.CAP_PROP_FPS)) == (7, 12)
-    assert [each["frame"] for each in json.loads((tmp_path / "out/detections.json").read_text())] == list(
-        range(7)
-    )
+    assert [each["frame"] for each in json.loads((tmp_path / "out/detections.json").read_text())] == list(range(7))
     assert outcome.detections >= 7
 
 
 def test_evaluate_writes_the_map_that_training_reported(trained, model, shapes, tmp_path):
     assert main(["evaluate", f"model={model}", f"data={shapes}", f"out={tmp_path}"]) == 0
     metrics = json.loads((tmp_path / "metrics.json").read_text())
-    assert (metrics["map"], metrics["map50"]) == pytest.approx(
-        (trained("yolo").map, trained("yolo").map50), abs=1e-3
-    )
+    assert (metrics["map"], metrics["map50"]) == pytest.approx((trained("yolo").map, trained("yolo").map50), abs=1e-3)
 
 
 def test_the_profile_accounts_for_every_parameter(trained, val_images, capsys):
@@ -114,15 +110,11 @@ def modules_missing_on_a_device():
     pending, brought = [Requirement(line) for line in lines if not line.startswith("#")], {"detector"}
     while pending:
         each = pending.pop()
-        if canonicalize_name(each.name) not in brought and (
-            not each.marker or each.marker.evaluate({"extra": ""})
-        ):
+        if canonicalize_name(each.name) not in brought and (not each.marker or each.marker.evaluate({"extra": ""})):
             brought.add(canonicalize_name(each.name))
             pending += map(Requirement, requires(each.name) or [])
     return [
-        module
-        for module, owners in packages_distributions().items()
-        if not brought & {*map(canonicalize_name, owners)}
+        module for module, owners in packages_distributions().items() if not brought & {*map(canonicalize_name, owners)}
     ]
 
 
@@ -130,13 +122,9 @@ def modules_missing_on_a_device():
 def test_exports_run_calmly_with_the_device_requirements_alone(exported, photos, tmp_path, file_format):
     missing = modules_missing_on_a_device()
     assert {"torch", "tensorflow", "onnx"} <= set(missing)
-    script = (
-        f"import sys; sys.modules.update(dict.fromkeys({missing})); from detector.cli.main import run; run()"
-    )
+    script = f"import sys; sys.modules.update(dict.fromkeys({missing})); from detector.cli.main import run; run()"
     keys = [f"model={exported('yolo', file_format).path}", f"source={photos}", f"out={tmp_path / 'out'}"]
-    finished = subprocess.run(
-        [sys.executable, "-c", script, "predict", *keys], capture_output=True, text=True
-    )
+    finished = subprocess.run([sys.executable, "-c", script, "predict", *keys], capture_output=True, text=True)
     assert (finished.returncode, finished.stderr) == (0, "")
     assert "in 3 images" in finished.stdout
 
@@ -150,7 +138,8 @@ def test_the_wheel_trains_and_exports_outside_the_checkout(trained, few_shapes, 
     zipfile.ZipFile(next(tmp_path.glob("*.whl"))).extractall(tmp_path / "site")
     script = (
         f"import detector; assert detector.__file__.startswith({str(tmp_path)!r});"
-        f"detector.export(model=detector.train(data={str(few_shapes)!r}, weights={str(trained('yolo').best)!r}, epochs=1))"
+        f"run = detector.train(data={str(few_shapes)!r}, weights={str(trained('yolo').best)!r}, epochs=1);"
+        "detector.export(model=run)"
     )
     subprocess.run(
         [sys.executable, "-c", script],

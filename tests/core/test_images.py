@@ -125,9 +125,7 @@ def test_a_truncated_file_is_named(tmp_path, suffix):
         read_image(path)
 
 
-@pytest.mark.parametrize(
-    ("content", "cause"), [(None, "No such file"), (b"", "empty"), (b"<html>", "not a JPEG")]
-)
+@pytest.mark.parametrize(("content", "cause"), [(None, "No such file"), (b"", "empty"), (b"<html>", "not a JPEG")])
 @pytest.mark.parametrize("read", [read_image, image_size])
 def test_what_is_no_image_is_named_with_the_cause(tmp_path, read, content, cause):
     if content is not None:
@@ -141,9 +139,7 @@ def test_what_is_no_image_is_named_with_the_cause(tmp_path, read, content, cause
 def test_too_many_pixels_are_refused_from_the_header(tmp_path, suffix, layout, side):
     path = tmp_path / f"a{suffix}"
     write_image(path, quarters(48, 48))
-    path.write_bytes(
-        path.read_bytes().replace(struct.pack(layout, 48, 48), struct.pack(layout, side, side), 1)
-    )
+    path.write_bytes(path.read_bytes().replace(struct.pack(layout, 48, 48), struct.pack(layout, side, side), 1))
     with pytest.raises(InputError, match="over the limit of 150,000,000"):
         read_image(path)
 
@@ -157,9 +153,7 @@ def test_too_large_a_file_is_refused(tmp_path, monkeypatch):
 
 @settings(max_examples=150, deadline=None, derandomize=True, database=None)
 @given(suffix=st.sampled_from(SUFFIXES), position=st.integers(0, 250), junk=st.binary(min_size=1, max_size=2))
-def test_a_damaged_file_gives_pixels_of_its_stated_size_or_a_message(
-    tmp_path_factory, suffix, position, junk
-):
+def test_a_damaged_file_gives_pixels_of_its_stated_size_or_a_message(tmp_path_factory, suffix, position, junk):
     path = tmp_path_factory.getbasetemp() / f"damaged{suffix}"
     write_image(path, quarters())
     content = path.read_bytes()

@@ -24,9 +24,7 @@ def test_the_pixels_land_where_the_boxes_do(size, canvas, rule):
     rows, columns = np.nonzero(painted[..., 0] == 255)
     corners = placement.to_canvas(np.array([[0, 0, size[1], size[0]]], np.float32))[0]
     assert painted.shape == (*canvas, 3)
-    np.testing.assert_allclose(
-        corners, [columns.min(), rows.min(), columns.max() + 1, rows.max() + 1], atol=1e-3
-    )
+    np.testing.assert_allclose(corners, [columns.min(), rows.min(), columns.max() + 1, rows.max() + 1], atol=1e-3)
 
 
 def test_a_letterbox_is_centred_on_grey_with_the_odd_pixel_below():

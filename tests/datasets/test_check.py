@@ -57,9 +57,7 @@ def test_every_problem_is_listed_before_the_refusal(tmp_path, capsys):
         check(tmp_path, files)
     assert "22 more, in problems.txt" in capsys.readouterr().out
     problems = (tmp_path / "out/problems.txt").read_text()
-    assert all(
-        text in problems for text in ["line 121", "cut.jpg: it is truncated", "empty.jpg: the file is empty"]
-    )
+    assert all(text in problems for text in ["line 121", "cut.jpg: it is truncated", "empty.jpg: the file is empty"])
     assert len(json.loads((tmp_path / "out/annotations.json").read_text())["images"]) == 1
 
 

@@ -61,8 +61,7 @@ def test_classes_are_matched_across_splits_by_name(read):
         "eval.json": coco_json({"b.jpg": CAT}, ["owl", "cat"]),
     }
     dataset = read(
-        files
-        | {"all.json": coco_json({"a.jpg": CAT, "b.jpg": CAT}), "images/a.jpg": None, "images/b.jpg": None}
+        files | {"all.json": coco_json({"a.jpg": CAT, "b.jpg": CAT}), "images/a.jpg": None, "images/b.jpg": None}
     )
     assert dataset.class_names == ("cat", "dog", "owl")
     assert objects_in(dataset) == {"train": {"a": CAT}, "val": {"b": CAT}}
@@ -73,9 +72,7 @@ def test_stale_missing_and_unlisted_images(read):
     content = coco_json({"D:\\work\\images\\a.jpg": CAT, "gone.jpg": CAT})
     dataset = read({"result.json": content, "images/a.jpg": None, "images/unlisted.jpg": None})
     assert objects_in(dataset) == {"train": {"a": CAT}}
-    assert all(
-        name in notes_of(dataset) for name in ["D:/work/images in result.json is", "gone.jpg", "unlisted.jpg"]
-    )
+    assert all(name in notes_of(dataset) for name in ["D:/work/images in result.json is", "gone.jpg", "unlisted.jpg"])
 
 
 @pytest.mark.parametrize(

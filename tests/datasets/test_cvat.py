@@ -30,9 +30,7 @@ def test_declared_classes_marks_and_shapes_without_area(read):
     labels = "<label><name>dog</name></label><label><name>night</name><type>tag</type></label>"
     difficult = BOX.replace("/>", '><attribute name="difficult">true</attribute></box>')
     dataset = read(
-        one_image(
-            BOX + difficult + '<tag label="night"/>', f"<meta><task><labels>{labels}</labels></task></meta>"
-        )
+        one_image(BOX + difficult + '<tag label="night"/>', f"<meta><task><labels>{labels}</labels></task></meta>")
     )
     assert dataset.class_names == ("dog", "cat")
     assert objects_in(dataset)["train"]["a"] == [("cat", CORNERS), ("ignore cat", CORNERS)]
@@ -50,9 +48,7 @@ def test_a_projects_subsets_may_share_names(read):
 
 
 def test_tracks_label_frames(read):
-    shapes = BOX.replace('label="cat"', 'frame="0" outside="0"') + BOX.replace(
-        'label="cat"', 'frame="1" outside="1"'
-    )
+    shapes = BOX.replace('label="cat"', 'frame="0" outside="0"') + BOX.replace('label="cat"', 'frame="1" outside="1"')
     xml = f'<annotations><track label="cat">{shapes}</track></annotations>'
     dataset = read({"images/frame_000000.PNG": None, "images/frame_000001.PNG": None, "annotations.xml": xml})
     assert objects_in(dataset) == {"train": {"frame_000000": [("cat", CORNERS)], "frame_000001": []}}

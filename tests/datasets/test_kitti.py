@@ -16,9 +16,7 @@ OFFICIAL = {
 
 
 def test_only_the_labelled_camera_of_the_official_layout_is_read(read):
-    assert images_in(read(OFFICIAL)) == {
-        "train": ["training/image_2/000000.png", "training/image_2/000001.png"]
-    }
+    assert images_in(read(OFFICIAL)) == {"train": ["training/image_2/000000.png", "training/image_2/000001.png"]}
 
 
 def test_split_lists_name_training_images(read):
@@ -34,9 +32,7 @@ def test_split_lists_name_training_images(read):
 
 
 def test_scores_and_dont_care(read):
-    dataset = read(
-        {"a.jpg": None, "a.txt": kitti_text().strip() + " 3.2\n" + kitti_text([("dontcare", CORNERS)])}
-    )
+    dataset = read({"a.jpg": None, "a.txt": kitti_text().strip() + " 3.2\n" + kitti_text([("dontcare", CORNERS)])})
     assert dataset.class_names == ("Car",)
     assert objects_in(dataset) == {"train": {"a": [("Car", CORNERS), ("ignore all", CORNERS)]}}
 

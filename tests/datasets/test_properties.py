@@ -22,18 +22,16 @@ EXAMPLE = {
 
 
 def spans(limit):
-    return st.lists(
-        st.integers(0, limit // 2).map(lambda half: half * 2), min_size=2, max_size=2, unique=True
-    ).map(sorted)
+    return st.lists(st.integers(0, limit // 2).map(lambda half: half * 2), min_size=2, max_size=2, unique=True).map(
+        sorted
+    )
 
 
 boxes = st.builds(lambda xs, ys: [xs[0], ys[0], xs[1], ys[1]], spans(WIDTH), spans(HEIGHT))
 objects = st.tuples(st.sampled_from(["cat", "no", "b007", "猫", "R&D", "café"]), boxes)
 stems = st.sampled_from(["a", "0001", "b.rf.1c09", "c d", "x=[1,2]", "фото", "test"])
 images = st.dictionaries(stems, st.lists(objects, max_size=3), min_size=1, max_size=3)
-datasets = st.fixed_dictionaries(
-    {"train": images.filter(lambda some: any(some.values()))}, optional={"val": images}
-)
+datasets = st.fixed_dictionaries({"train": images.filter(lambda some: any(some.values()))}, optional={"val": images})
 
 
 def label_files(root):
@@ -73,9 +71,7 @@ def test_files_saved_another_way_read_the_same(tmp_path, format_name, resave):
 @every_format
 def test_file_names_in_upper_case_read_the_same(tmp_path, format_name):
     files = {name.upper(): content for name, content in files_of(format_name, EXAMPLE).items()}
-    expected = {
-        split: {stem.upper(): found for stem, found in images.items()} for split, images in EXAMPLE.items()
-    }
+    expected = {split: {stem.upper(): found for stem, found in images.items()} for split, images in EXAMPLE.items()}
     assert objects_in(read_dataset(write_tree(tmp_path, files))) == expected
 
 

@@ -99,9 +99,7 @@ def test_either_folder_may_name_the_split(read, names):
 
 
 def test_labels_in_the_expected_place_win_over_an_old_copy(read):
-    dataset = read(
-        {"images/a.jpg": None, "labels/a.xml": voc_xml(), "backup/a.xml": voc_xml([("dog", CORNERS)])}
-    )
+    dataset = read({"images/a.jpg": None, "labels/a.xml": voc_xml(), "backup/a.xml": voc_xml([("dog", CORNERS)])})
     assert dataset.class_names == ("cat",)
     assert "backup" in notes_of(dataset)
 

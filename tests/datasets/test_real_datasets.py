@@ -29,9 +29,7 @@ def test_counts(shared_data, folder, images, boxes, classes):
 def test_exports_of_the_same_images_agree(shared_data, export):
     def labels_and_corners(folder):
         images = objects_in(read_dataset(shared_data / "formats" / folder))["train"]
-        rows = sorted(
-            (stem, name.removeprefix("ignore "), box) for stem in images for name, box in images[stem]
-        )
+        rows = sorted((stem, name.removeprefix("ignore "), box) for stem in images for name, box in images[stem])
         return [row[:2] for row in rows], np.array([row[2] for row in rows])
 
     (labels, corners), (voc_labels, voc_corners) = labels_and_corners(export), labels_and_corners("voc")

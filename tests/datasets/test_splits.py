@@ -74,9 +74,7 @@ def test_a_datasets_own_split_is_kept():
     assert with_validation(dataset, 0) is dataset
 
 
-@pytest.mark.parametrize(
-    ("counts", "cause"), [({"val": 3}, "no training split"), ({"train": 1}, "one image")]
-)
+@pytest.mark.parametrize(("counts", "cause"), [({"val": 3}, "no training split"), ({"train": 1}, "one image")])
 def test_too_little_to_train_on(counts, cause):
     with pytest.raises(InputError, match=cause):
         with_validation(dataset_of(**counts), 0)
@@ -85,9 +83,7 @@ def test_too_little_to_train_on(counts, cause):
 def test_choosing_a_split():
     dataset = dataset_of(train=3, val=2)
     assert (
-        len(choose_split(dataset, "Validation"))
-        == len(choose_split(replace(dataset, val_is_test=True), "test"))
-        == 2
+        len(choose_split(dataset, "Validation")) == len(choose_split(replace(dataset, val_is_test=True), "test")) == 2
     )
     assert len(choose_split(dataset_of(train=3), "val")) == 3
     with pytest.raises(InputError, match=r"no split 'test'.*train, val"):

@@ -7,9 +7,7 @@ CAT = [("cat", CORNERS)]
 
 
 def devkit(year, stems, **lists):
-    files = {
-        f"VOCdevkit/VOC{year}/ImageSets/Main/{name}.txt": "\n".join(rows) for name, rows in lists.items()
-    }
+    files = {f"VOCdevkit/VOC{year}/ImageSets/Main/{name}.txt": "\n".join(rows) for name, rows in lists.items()}
     for stem in stems:
         files |= {
             f"VOCdevkit/VOC{year}/JPEGImages/{stem}.jpg": None,

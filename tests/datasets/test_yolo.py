@@ -84,9 +84,7 @@ def test_label_studio_states_the_ids(read):
 
 
 def test_each_folder_may_number_the_classes_its_own_way(read):
-    dataset = read(
-        ROBOFLOW | {"train/labels/classes.txt": "cat\ndog", "valid/labels/classes.txt": "dog\ncat"}
-    )
+    dataset = read(ROBOFLOW | {"train/labels/classes.txt": "cat\ndog", "valid/labels/classes.txt": "dog\ncat"})
     assert objects_in(dataset) == {"train": {"a": CAT}, "val": {"b": [("dog", CORNERS)]}}
 
 
@@ -116,9 +114,7 @@ def test_one_split_of_an_export_finds_its_names(read):
     assert objects_in(read(ROBOFLOW | {"data.yaml": "names: [cat]"}, "valid")) == {"train": {"b": CAT}}
 
 
-@pytest.mark.parametrize(
-    "names", ["names: [no, 007, on, 1e3]", "names:\n  1: 007\n  0: no\n  2: on\n  3: 1e3"]
-)
+@pytest.mark.parametrize("names", ["names: [no, 007, on, 1e3]", "names:\n  1: 007\n  0: no\n  2: on\n  3: 1e3"])
 def test_names_are_strings(read, names):
     assert read(one_image(ROW, names)).class_names == ("no", "007", "on", "1e3")
 

@@ -64,9 +64,7 @@ def bndbox(corners):
 
 
 def voc_xml(objects=(("cat", CORNERS),), height=HEIGHT, width=WIDTH, filename="", extra=""):
-    elements = "".join(
-        f"<object><name>{escape(name)}</name>{extra}{bndbox(box)}</object>\n" for name, box in objects
-    )
+    elements = "".join(f"<object><name>{escape(name)}</name>{extra}{bndbox(box)}</object>\n" for name, box in objects)
     size = f"<size><width>{width}</width><height>{height}</height></size>"
     return f"<annotation><filename>{filename}</filename>{size}\n{elements}</annotation>"
 
@@ -76,9 +74,7 @@ def kitti_text(objects=(("Car", CORNERS),)):
 
 
 def labelme_json(objects=(("cat", CORNERS),)):
-    shapes = [
-        {"label": name, "shape_type": "rectangle", "points": [box[:2], box[2:]]} for name, box in objects
-    ]
+    shapes = [{"label": name, "shape_type": "rectangle", "points": [box[:2], box[2:]]} for name, box in objects]
     return {"shapes": shapes, "imageHeight": HEIGHT, "imageWidth": WIDTH}
 
 
@@ -93,10 +89,7 @@ def yolo_text(objects, names):
 def coco_json(images, names=("cat",)):
     """`images` maps each file name to its objects."""
     return {
-        "images": [
-            {"id": 5 * i, "file_name": name, "height": HEIGHT, "width": WIDTH}
-            for i, name in enumerate(images)
-        ],
+        "images": [{"id": 5 * i, "file_name": name, "height": HEIGHT, "width": WIDTH} for i, name in enumerate(images)],
         "categories": [{"id": 3 * i + 2, "name": name} for i, name in enumerate(names)],
         "annotations": [
             {"image_id": 5 * i, "category_id": 3 * names.index(name) + 2, "bbox": [x1, y1, x2 - x1, y2 - y1]}
@@ -131,9 +124,7 @@ def files_of(format_name, splits):
         if format_name == "coco":
             files[f"annotations/instances_{split}.json"] = coco_json(named, names)
         elif format_name == "cvat":
-            elements = [
-                cvat_image(name, "".join(cvat_box(*box) for box in boxes)) for name, boxes in named.items()
-            ]
+            elements = [cvat_image(name, "".join(cvat_box(*box) for box in boxes)) for name, boxes in named.items()]
             files[f"{split}/annotations.xml"] = f"<annotations>\n{''.join(elements)}</annotations>"
         else:
             suffix, write = per_image[format_name]

@@ -17,9 +17,7 @@ def scenes(seed):
         boxes, class_ids = random_boxes(random, count, sides=(4, 160)), random.integers(3, size=count)
         samples.append(sample(boxes, class_ids, random.random(count) < 0.15))
         strays = int(random.choice([0, 5, 450]))
-        near = np.concatenate(
-            [boxes + random.normal(0, 1, boxes.shape).clip(-1.5, 1.5), random_boxes(random, strays)]
-        )
+        near = np.concatenate([boxes + random.normal(0, 1, boxes.shape).clip(-1.5, 1.5), random_boxes(random, strays)])
         scores = np.append(random.uniform(0.3, 1, count), random.uniform(0, 0.6, strays)).round(2)
         found.append(detections(near, scores, np.append(class_ids, random.integers(4, size=strays))).best())
     return samples, found
@@ -50,9 +48,7 @@ def pycocotools_stats(samples, found):
     results = [
         {"image_id": image, "category_id": int(id_), "bbox": box.tolist(), "score": float(score)}
         for image, each in enumerate(found)
-        for box, score, id_ in zip(
-            to_xywh(each.boxes.astype(float)), each.scores, each.class_ids, strict=True
-        )
+        for box, score, id_ in zip(to_xywh(each.boxes.astype(float)), each.scores, each.class_ids, strict=True)
     ]
     evaluation = COCOeval(truth, truth.loadRes(results), "bbox")
     evaluation.evaluate()
@@ -88,9 +84,7 @@ def test_a_dont_care_region_excuses_every_class():
 
 def test_the_confusion_matrix_and_best_threshold():
     samples = [sample([[0, 0, 50, 50], [100, 0, 150, 50], [200, 0, 250, 50]], [0, 0, 1])]
-    found = [
-        detections([[100, 0, 150, 50], [0, 0, 50, 50], [300, 300, 350, 350]], [0.9, 0.8, 0.2], [1, 0, 0])
-    ]
+    found = [detections([[100, 0, 150, 50], [0, 0, 50, 50], [300, 300, 350, 350]], [0.9, 0.8, 0.2], [1, 0, 0])]
     mistakes = analyse(samples, found, 2)
     assert 0.2 < mistakes.best_confidence <= 0.8
     assert mistakes.confusion.tolist() == [[1, 1, 0], [0, 0, 1], [0, 0, 0]]

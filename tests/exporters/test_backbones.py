@@ -48,9 +48,7 @@ def write_tflite(path, network, card, ranges=None):
         tracing.trace(network, card.image_size),
         blueprint(network, card, "tflite", "int8" if ranges else "fp32"),
     )
-    path.write_bytes(
-        labelled(*convert(as_request(integer_graph(graph) if ranges else graph), plan, ranges), plan)
-    )
+    path.write_bytes(labelled(*convert(as_request(integer_graph(graph) if ranges else graph), plan, ranges), plan))
     return path
 
 
@@ -81,9 +79,7 @@ def test_every_backbone_exports_with_every_head(tmp_path, backbone, head):
 @pytest.mark.parametrize("backbone", ["csp_n", "resnet18", "mobilenetv2"])
 def test_vela_puts_every_operator_of_a_raw_int8_file_on_the_npu(tmp_path, val_images, backbone, head):
     network, card = lively(head, backbone)
-    path = write_tflite(
-        tmp_path / "model.tflite", network, card, calibrate(network, card, val_images[:2]).ranges
-    )
+    path = write_tflite(tmp_path / "model.tflite", network, card, calibrate(network, card, val_images[:2]).ranges)
     contents = inspect_file(path)
     assert contents.float_tensors == 0
     assert not {"TRANSPOSE", "PADV2", "MIRROR_PAD", "CUSTOM"} & set(contents.operators)

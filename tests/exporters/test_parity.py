@@ -23,9 +23,7 @@ def damage_exports(monkeypatch, layer, change):
 
 
 @pytest.mark.parametrize("labelled", [True, False])
-def test_boxes_off_by_a_pixel_fail_and_leave_no_file(
-    trained, shapes, tmp_path, monkeypatch, capsys, labelled
-):
+def test_boxes_off_by_a_pixel_fail_and_leave_no_file(trained, shapes, tmp_path, monkeypatch, capsys, labelled):
     damage_exports(monkeypatch, "head.outputs.distances_16.bias", 1 / 35)
     data = shapes if labelled else shutil.copytree(shapes / "images/val", tmp_path / "bare")
     out = tmp_path / "out" / "model.onnx"
@@ -74,9 +72,7 @@ def test_bare_images_are_judged_by_agreement_alone(trained, shapes, tmp_path):
     assert report["checkpoint"] is None and report["agreement"]["share"] == 1
 
 
-@pytest.mark.parametrize(
-    ("file_format", "precision"), [("onnx", "fp16"), ("onnx", "int8"), ("tflite", "fp16")]
-)
+@pytest.mark.parametrize(("file_format", "precision"), [("onnx", "fp16"), ("onnx", "int8"), ("tflite", "fp16")])
 def test_the_smaller_precisions_are_smaller(exported, file_format, precision):
     report, full = exported("yolo", file_format, precision=precision).parity, exported("yolo", "onnx").parity
     assert report["passed"]

@@ -56,9 +56,7 @@ def test_a_peoplenet_program_finds_the_objects(exported, shapes):
 def test_peoplenets_own_shapes(tmp_path, shapes):
     from detector.models.checkpoint import Description, write_checkpoint
 
-    network, card, config = untrained(
-        "gridbox", classes=("circle", "square", "triangle"), experiment="peoplenet"
-    )
+    network, card, config = untrained("gridbox", classes=("circle", "square", "triangle"), experiment="peoplenet")
     write_checkpoint(tmp_path / "model.ckpt", card, Description(network.architecture), network)
     file = detector.export(
         model=tmp_path / "model.ckpt",
@@ -137,8 +135,7 @@ def test_an_opset_that_cannot_be_written_is_an_error_and_no_file(trained, tmp_pa
 @pytest.mark.parametrize("head", OWN_HEADS)
 def test_a_dynamic_file_takes_any_batch_and_size(exported, trained, val_images, head):
     file, checkpoint = (
-        detector.load(each, image_size=[160, 96])
-        for each in (exported(head, "onnx", dynamic=True), trained(head))
+        detector.load(each, image_size=[160, 96]) for each in (exported(head, "onnx", dynamic=True), trained(head))
     )
     for found, path in zip(file.predict_all(val_images[:7]), val_images, strict=False):
         assert_same_detections(found, checkpoint.predict(path), 0.05, 1e-3)

@@ -15,9 +15,7 @@ def labels(boxes, class_ids, ignored=False):
 
 def criterion_of(head, weights=(1, 1, 1), **loss):
     network, _, config = untrained(head)
-    return network, network.head.criterion(
-        network.coder, np.array(weights, np.float32), config["head"]["loss"] | loss
-    )
+    return network, network.head.criterion(network.coder, np.array(weights, np.float32), config["head"]["loss"] | loss)
 
 
 def painted(boxes):
@@ -44,9 +42,7 @@ def test_the_lower_box_wins_and_clears_a_gap_whatever_the_label_order():
 def test_taos_box_weight():
     _, criterion = criterion_of("gridbox", kind="tao", ellipse={})
     targets = criterion.assign([labels([[100, 80, 196, 240]], [0])], (320, 320))
-    assert targets["weights"][targets["places"].tolist().index([0, 10, 9, 0])] == pytest.approx(
-        0.10417, abs=1e-5
-    )
+    assert targets["weights"][targets["places"].tolist().index([0, 10, 9, 0])] == pytest.approx(0.10417, abs=1e-5)
 
 
 def test_yolo_matches_by_shape_in_three_cells():
@@ -64,8 +60,7 @@ def gate_gradient(head, truth, weights=(1, 1, 1)):
     """At stride 16, as (slots, rows, columns)."""
     network, criterion = criterion_of(head, weights)
     maps = {
-        name: torch.zeros_like(each, requires_grad=True)
-        for name, each in network(torch.rand(1, 3, 64, 96)).items()
+        name: torch.zeros_like(each, requires_grad=True) for name, each in network(torch.rand(1, 3, 64, 96)).items()
     }
     targets = {name: torch.from_numpy(each) for name, each in criterion.assign([truth], (64, 96)).items()}
     sum(criterion.losses(maps, targets).values()).backward()

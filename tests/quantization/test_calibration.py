@@ -40,9 +40,7 @@ def test_calibration_is_repeatable_and_pooling_adds_nothing_to_a_range(trained, 
 
 
 def test_calibration_images_are_streamed_at_the_export_shape(trained, val_images, tmp_path):
-    stream = canvases(
-        [val_images[0], tmp_path / "not-read-yet.jpg"], read_checkpoint(trained("yolo").best).card
-    )
+    stream = canvases([val_images[0], tmp_path / "not-read-yet.jpg"], read_checkpoint(trained("yolo").best).card)
     assert next(stream).shape == (96, 128, 3)
 
 

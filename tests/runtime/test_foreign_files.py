@@ -76,18 +76,12 @@ def test_peoplenet_tflite(tmp_path, dtype):
     def network(images):
         cells = tf.nn.avg_pool2d(images, 16, 16, "VALID")
         coverage = tf.sigmoid(tf.nn.conv2d(cells, COVERAGE_WEIGHT[None, None], 1, "VALID") + COVERAGE_BIAS)
-        return tf.nn.conv2d(cells, np.full((1, 1, 3, 12), 0.001, "f4"), 1, "VALID") + np.ones(
-            12, "f4"
-        ), coverage
+        return tf.nn.conv2d(cells, np.full((1, 1, 3, 12), 0.001, "f4"), 1, "VALID") + np.ones(12, "f4"), coverage
 
-    converter = tf.lite.TFLiteConverter.from_concrete_functions(
-        [network.get_concrete_function()], tf.Module()
-    )
+    converter = tf.lite.TFLiteConverter.from_concrete_functions([network.get_concrete_function()], tf.Module())
     if dtype != "float32":
         converter.optimizations = [tf.lite.Optimize.DEFAULT]
-        converter.representative_dataset = lambda: (
-            [np.full((1, 128, 192, 3), value, "f4")] for value in (0, 1.2)
-        )
+        converter.representative_dataset = lambda: ([np.full((1, 128, 192, 3), value, "f4")] for value in (0, 1.2))
         converter.inference_input_type = tf.as_dtype(dtype)
     (tmp_path / "peoplenet.tflite").write_bytes(converter.convert())
     assert_finds_the_bag(tmp_path / "peoplenet.tflite")

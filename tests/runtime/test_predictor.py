@@ -11,9 +11,7 @@ from tests.support import assert_same_detections, recall, sample, val_samples
 
 @pytest.fixture(params=["checkpoint", "onnx", "tflite"])
 def model(request, trained, exported):
-    return detector.load(
-        trained("yolo") if request.param == "checkpoint" else exported("yolo", request.param)
-    )
+    return detector.load(trained("yolo") if request.param == "checkpoint" else exported("yolo", request.param))
 
 
 def test_results_have_the_documented_form(model, val_images):
@@ -44,17 +42,12 @@ def test_a_score_equal_to_the_confidence_passes(model, val_images):
 
 def test_classes_and_thresholds_go_by_name(model, val_images):
     for options in ({"classes": ["square"]}, {"classes": 1}, {"confidence": {"circle": 1, "triangle": 1}}):
-        assert {
-            int(id_) for found in model.predict_all(val_images, **options) for id_ in found.class_ids
-        } == {1}
+        assert {int(id_) for found in model.predict_all(val_images, **options) for id_ in found.class_ids} == {1}
 
 
 def test_tta_works_on_every_back_end(model, shapes):
     samples = val_samples(shapes)
-    assert (
-        recall(samples, list(model.predict_all([each.path for each in samples], tta=True, confidence=0.1)))
-        >= 0.85
-    )
+    assert recall(samples, list(model.predict_all([each.path for each in samples], tta=True, confidence=0.1))) >= 0.85
 
 
 def test_tiles_find_what_the_whole_view_cannot(model, shapes):

@@ -73,9 +73,7 @@ def test_tiles_cover_the_frame_and_stay_inside_it(size, scale):
 @given(st.integers(0, 1000))
 def test_each_object_is_found_once_wherever_the_seams_fall(seed):
     random = np.random.default_rng(seed)
-    corners = [
-        np.add((x, y), random.integers(0, 150, 2)) for x in range(0, 1200, 400) for y in range(0, 800, 400)
-    ]
+    corners = [np.add((x, y), random.integers(0, 150, 2)) for x in range(0, 1200, 400) for y in range(0, 800, 400)]
     boxes = np.array([(*corner, *(corner + random.integers(10, 240, 2))) for corner in corners])
     found = finder().predict(frame((800, 1200), boxes), tile=True, tile_scale=1)
     assert len(found) == len(boxes)

@@ -11,9 +11,7 @@ from detector.training.augmentation import augment
 from detector.training.cache import ImageCache
 from detector.training.settings import Augmentation
 
-GEOMETRY_ONLY = Augmentation(
-    0.5, 0.5, 0.2, 0.1, 0.5, 0.5, hue=0, saturation=0, brightness=0, window=1, calm=0
-)
+GEOMETRY_ONLY = Augmentation(0.5, 0.5, 0.2, 0.1, 0.5, 0.5, hue=0, saturation=0, brightness=0, window=1, calm=0)
 
 
 @pytest.fixture(scope="module")
@@ -53,8 +51,6 @@ def test_the_cache_keeps_to_its_budget_and_changes_no_pixel(samples):
 
 def test_a_corrupt_image_is_named_before_training(samples, tmp_path):
     (tmp_path / "broken.png").write_bytes(samples[0].path.read_bytes()[:80])
-    broken = Sample(
-        tmp_path / "broken.png", 120, 160, samples[0].boxes, samples[0].class_ids, samples[0].ignored
-    )
+    broken = Sample(tmp_path / "broken.png", 120, 160, samples[0].boxes, samples[0].class_ids, samples[0].ignored)
     with pytest.raises(InputError, match=r"broken\.png"):
         ImageCache([*samples, broken], [(60, 80)] * 5, budget=0).fill()

@@ -52,15 +52,11 @@ def test_killed_and_resumed_equals_uninterrupted(few_shapes, uninterrupted, tmp_
 
 
 @pytest.mark.parametrize("step", [2, 15, 22])  # in the first epoch, at an epoch's end, and just before one
-def test_ctrl_c_leaves_a_usable_checkpoint_and_resumes_exactly(
-    few_shapes, uninterrupted, tmp_path, monkeypatch, step
-):
+def test_ctrl_c_leaves_a_usable_checkpoint_and_resumes_exactly(few_shapes, uninterrupted, tmp_path, monkeypatch, step):
     with monkeypatch.context() as patch, pytest.raises(Interrupted, match="resume="):
         at_step(patch, step, lambda _: os.kill(os.getpid(), signal.SIGINT))
         detector.train(data=few_shapes, out=tmp_path, **RUN)
-    assert all(
-        detector.load(tmp_path / name).class_names[0] == "circle" for name in ("best.ckpt", "last.ckpt")
-    )
+    assert all(detector.load(tmp_path / name).class_names[0] == "circle" for name in ("best.ckpt", "last.ckpt"))
     assert_same_run(detector.train(resume=tmp_path), uninterrupted)
 
 
@@ -79,6 +75,5 @@ def test_divergence_stops_the_run_and_keeps_the_last_good_weights(few_shapes, tm
     with pytest.raises(TrainingError, match=r"diverged in epoch 2.*last good weights"):
         detector.train(data=few_shapes, out=tmp_path, **RUN)
     assert all(
-        each.isfinite().all()
-        for each in torch.load(tmp_path / "last.ckpt", weights_only=True)["state_dict"].values()
+        each.isfinite().all() for each in torch.load(tmp_path / "last.ckpt", weights_only=True)["state_dict"].values()
     )

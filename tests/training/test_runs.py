@@ -32,9 +32,7 @@ def memorisable(folder, count, one_class=False):
 def test_tiny_datasets_learn_from_random_weights(tmp_path, head, count, one_class):
     data = memorisable(tmp_path / "data", count, one_class)
     assert (
-        detector.train(
-            data=data, head=head, backbone="csp_n", image_size=96, epochs=14, out=tmp_path / "run"
-        ).map50
+        detector.train(data=data, head=head, backbone="csp_n", image_size=96, epochs=14, out=tmp_path / "run").map50
         > 0.6
     )
 
@@ -67,9 +65,7 @@ def test_two_processes_make_one_folder_and_score_as_one_does(trained, few_shapes
     (folder,) = (tmp_path / "runs").iterdir()
     in_training = float((folder / "metrics.csv").read_text().splitlines()[-1].split(",")[-2])
     assert in_training > 0.1
-    assert detector.evaluate(model=folder / "best.ckpt", data=data).map == pytest.approx(
-        in_training, abs=1e-5
-    )
+    assert detector.evaluate(model=folder / "best.ckpt", data=data).map == pytest.approx(in_training, abs=1e-5)
 
 
 def test_frozen_layers_keep_their_weights_and_statistics(trained, few_shapes, tmp_path):
@@ -90,9 +86,7 @@ def test_frozen_layers_keep_their_weights_and_statistics(trained, few_shapes, tm
 
 
 def test_an_explicit_head_wins_and_the_backbone_is_still_loaded(trained, few_shapes, tmp_path, capsys):
-    run = detector.train(
-        data=few_shapes, weights=trained("yolo"), head="gridbox", epochs=1, batch_size=2, out=tmp_path
-    )
+    run = detector.train(data=few_shapes, weights=trained("yolo"), head="gridbox", epochs=1, batch_size=2, out=tmp_path)
     assert read_checkpoint(run.best).card.coder == "gridbox"
     assert re.search(r"backbone (\d+) of \1, neck 0 of", capsys.readouterr().out)
 

@@ -113,9 +113,7 @@ def _parse_file(file: Path, findings: Findings) -> Index:
 
     def add_image(image: dict, place: int) -> None:
         name = image["file_name"].strip()
-        labels = Labels(
-            file, [], _UNIT, stated_size(image.get("height"), image.get("width")), image_name=name
-        )
+        labels = Labels(file, [], _UNIT, stated_size(image.get("height"), image.get("width")), image_name=name)
         split = split_named([image["split"]]) if isinstance(image.get("split"), str) else None
         if images.setdefault(_id(image["id"]), (labels, split))[0].image_name != name:
             raise ValueError(f"the id {image['id']} is already that of another image")
@@ -130,9 +128,7 @@ def _parse_file(file: Path, findings: Findings) -> Index:
             findings.warn("Annotations of images that are not listed, left out", f"{file}, {_UNIT} {place}")
             return
         ignored = flag(is_crowd) if is_crowd else False
-        image[0].boxes.append(
-            Box(name, _corners(bbox, polygons), place, ignored, number(area) if area else math.nan)
-        )
+        image[0].boxes.append(Box(name, _corners(bbox, polygons), place, ignored, number(area) if area else math.nan))
 
     categories = parse_each(enumerate(content["categories"], 1), add_category, file, findings, "category")
     parse_each(enumerate(content["images"], 1), add_image, file, findings, "image")

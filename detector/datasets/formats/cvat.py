@@ -50,9 +50,7 @@ def _parse_file(file: Path, findings: Findings) -> Index:
     def parse_image(image: Element, line: int) -> tuple[Labels, str | None]:
         boxes = parse_each(((line_of(shape), shape) for shape in image), _parse_shape, file, findings)
         size = stated_size(image.get("height"), image.get("width"))
-        return Labels(file, boxes, size=size, image_name=image.attrib["name"]), split_named(
-            [image.get("subset", "")]
-        )
+        return Labels(file, boxes, size=size, image_name=image.attrib["name"]), split_named([image.get("subset", "")])
 
     images = ((line_of(image), image) for image in [*root.iterfind("image"), *_frames_of_tracks(root)])
     declared = (
@@ -81,11 +79,7 @@ def _frames_of_tracks(root: Element) -> list[Element]:
 def _parse_shape(shape: Element, line: int) -> Box:
     if shape.tag in _WITHOUT_AREA:
         raise NoAreaError(shape.tag)
-    marks = (
-        mark.text
-        for mark in shape.iterfind("attribute")
-        if mark.get("name", "").lower() in _IGNORE_ATTRIBUTES
-    )
+    marks = (mark.text for mark in shape.iterfind("attribute") if mark.get("name", "").lower() in _IGNORE_ATTRIBUTES)
     return Box(class_name(shape.get("label")), _corners(shape), line, any(map(flag, marks)))
 
 

@@ -15,9 +15,7 @@ from detector.datasets.labels import Box, Contents, Labels, parse_each, stated_s
 from detector.datasets.parsing import class_name, flag, line_of, number, read_xml
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
-_FILES = LabelFiles(
-    ".xml", re.compile(r"<(\w+:)?annotation[\s>/]", re.IGNORECASE).search, name_their_image=True
-)
+_FILES = LabelFiles(".xml", re.compile(r"<(\w+:)?annotation[\s>/]", re.IGNORECASE).search, name_their_image=True)
 recognise = _FILES.recognise
 
 
@@ -45,6 +43,4 @@ def _parse_object(element: Element, line: int) -> Box:
         raise ValueError(f"the object has {len(outlines)} <bndbox> elements, and needs one")
     written = {child.tag: child.text or "" for child in outlines[0]}
     x1, y1, x2, y2 = (number(written[corner]) for corner in _CORNERS)
-    return Box(
-        class_name(element.findtext("name")), (x1, y1, x2, y2), line, flag(element.findtext("difficult"))
-    )
+    return Box(class_name(element.findtext("name")), (x1, y1, x2, y2), line, flag(element.findtext("difficult")))

@@ -30,21 +30,15 @@ def read(inventory: Inventory) -> Contents:
 
     def parse_file(file: Path, findings: Findings) -> Labels:
         parse_row = partial(_parse_row, names_for(file.parent), has_keypoints)
-        return Labels(
-            file, parse_each(numbered_rows(read_text(file)), parse_row, file, findings), in_fractions=True
-        )
+        return Labels(file, parse_each(numbered_rows(read_text(file)), parse_row, file, findings), in_fractions=True)
 
     images = _FILES.read(inventory, parse_file, listing)
     for names in all_names:
         if len(set(names.by_id.values())) < len(names.by_id):
-            inventory.findings.warn(
-                "Files that give several ids one name, which makes them one class", names.source
-            )
+            inventory.findings.warn("Files that give several ids one name, which makes them one class", names.source)
     if all_names:
         return Contents(images, [name for names in all_names for name in names.by_id.values()])
-    inventory.findings.notes.append(
-        "No data.yaml or classes.txt names the classes, so their ids are their names."
-    )
+    inventory.findings.notes.append("No data.yaml or classes.txt names the classes, so their ids are their names.")
     highest = max((int(box.name) for image in images for box in image.labels.boxes), default=-1)
     return Contents(images, [str(unnamed) for unnamed in range(highest + 1)])
 
@@ -57,9 +51,7 @@ def _parse_row(names: Names | None, has_keypoints: bool, fields: list[str], line
     elif len(values) >= 6 and len(values) % 2 == 0:
         corners = enclosing(values)
     else:
-        raise ValueError(
-            f"{len(fields)} fields, where a row has a class and 4 numbers, or 3 or more x y pairs"
-        )
+        raise ValueError(f"{len(fields)} fields, where a row has a class and 4 numbers, or 3 or more x y pairs")
     if max(values) >= MAX_FRACTION or min(values) <= -MAX_FRACTION:
         raise ValueError(f"{max(values, key=abs):g} looks like pixels, where YOLO has fractions from 0 to 1")
     return Box(_name(class_id(first), names), corners, line)

@@ -25,18 +25,14 @@ def find_index(inventory: Inventory) -> Index | None:
         return read_index(inventory.index)
     usual = ("data", "dataset", "obj")
     files = [
-        file
-        for file in inventory.files(*SUFFIXES)
-        if file.stem.lower() in usual or _NAMES_KEY.search(read_head(file))
+        file for file in inventory.files(*SUFFIXES) if file.stem.lower() in usual or _NAMES_KEY.search(read_head(file))
     ]
     files = [file for file in files if file.suffix != ".data"] or files
     depth = min((len(file.parts) for file in files), default=0)
     indexes = [read_index(file) for file in files if len(file.parts) == depth]
     for other in indexes[1:]:
         if (other.file.parent, other.settings) != (indexes[0].file.parent, indexes[0].settings):
-            raise InputError(
-                f"{indexes[0].file} and {other.file} both describe a dataset. Point data= at one."
-            )
+            raise InputError(f"{indexes[0].file} and {other.file} both describe a dataset. Point data= at one.")
     return next(iter(indexes), None)
 
 
@@ -48,9 +44,7 @@ def read_index(file: Path) -> Index:
     if not isinstance(settings, dict):
         raise InputError(f"{file} should hold keys such as train, val and names.")
     stripped = {key: value.strip() if isinstance(value, str) else value for key, value in settings.items()}
-    return Index(
-        file, {key.strip().lower(): value for key, value in stripped.items() if value not in _NOTHING}
-    )
+    return Index(file, {key.strip().lower(): value for key, value in stripped.items() if value not in _NOTHING})
 
 
 def list_images(index: Index, inventory: Inventory) -> Listing:
@@ -96,9 +90,7 @@ def _entries(index: Index) -> list[tuple[str, PurePosixPath]]:
         if key in SPLIT_WORDS and key != "eval":  # Darknet's `eval` names a metric.
             for text in value if isinstance(value, list) else [value]:
                 if not isinstance(text, str) or not isinstance(prefix, str):
-                    raise InputError(
-                        f"{index.file}: path must be a path, and {key} a path or a list of them."
-                    )
+                    raise InputError(f"{index.file}: path must be a path, and {key} a path or a list of them.")
                 entries.append((SPLIT_WORDS[key], as_path(prefix) / as_path(text)))
     return entries
 
@@ -141,7 +133,5 @@ def _images_at(place: Path, inventory: Inventory) -> list[Path]:
 def _images_of_split(split: str, home: Path, inventory: Inventory) -> list[Path]:
     """For a path that leads nowhere, such as `val/images` where the folder is called `valid`."""
     inventory.include(home)
-    folders = splits_of_folders(
-        {folder for folder in inventory.images.by_folder if folder.is_relative_to(home)}
-    )
+    folders = splits_of_folders({folder for folder in inventory.images.by_folder if folder.is_relative_to(home)})
     return inventory.images.within(sorted(folder for folder, named in folders.items() if named == split))

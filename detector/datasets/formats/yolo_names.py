@@ -27,9 +27,7 @@ def class_id(text: Any) -> int:
 
 def names_files(inventory: Inventory) -> list[Path]:
     texts = [file for file in inventory.files(".txt") if file.name.lower() in _TEXT_FILES]
-    return [file for file in texts if not inventory.images.has(file.stem)] + inventory.files(
-        ".names", ".labels"
-    )
+    return [file for file in texts if not inventory.images.has(file.stem)] + inventory.files(".names", ".labels")
 
 
 def find_names(index: Index | None, inventory: Inventory) -> list[Names]:
@@ -37,17 +35,12 @@ def find_names(index: Index | None, inventory: Inventory) -> list[Names]:
     findings = inventory.findings
     if index and (names := _from_index(index, findings)):
         for file in names_files(inventory):
-            if (
-                file != names.source
-                and read_head(file).split()[:20] != " ".join(names.by_id.values()).split()[:20]
-            ):
+            if file != names.source and read_head(file).split()[:20] != " ".join(names.by_id.values()).split()[:20]:
                 findings.warn(f"Names files that differ from {names.source.name}, not used", file)
         return [names]
     inventory.include(inventory.root)
     if files := names_files(inventory):
-        return [
-            _from_label_studio(file.with_name("notes.json")) or _from_lines(file, findings) for file in files
-        ]
+        return [_from_label_studio(file.with_name("notes.json")) or _from_lines(file, findings) for file in files]
     above = inventory.root.parent / "data.yaml"  # data= names one split of an export
     if above.is_file() and (names := _from_index(read_index(above), findings)):
         findings.notes.append(f"The class names are those of {above}")
@@ -78,9 +71,7 @@ def _from_index(index: Index, findings: Findings) -> Names | None:
     names = _numbered(index.file, written.items() if isinstance(written, dict) else enumerate(written))
     count = index.settings.get("nc")
     if isinstance(count, str) and count != str(len(names.by_id)):
-        findings.notes.append(
-            f"{index.file.name} says nc: {count}, but has {len(names.by_id)} names, which are used."
-        )
+        findings.notes.append(f"{index.file.name} says nc: {count}, but has {len(names.by_id)} names, which are used.")
     return names
 
 
@@ -96,9 +87,7 @@ def _from_label_studio(notes: Path) -> Names | None:
     if '"categories"' not in read_head(notes):
         return None
     try:
-        return _numbered(
-            notes, [(category["id"], category["name"]) for category in read_json(notes)["categories"]]
-        )
+        return _numbered(notes, [(category["id"], category["name"]) for category in read_json(notes)["categories"]])
     except (KeyError, TypeError):
         raise InputError(f'{notes}: each of the "categories" needs an id and a name.') from None
 

@@ -17,7 +17,8 @@ def convert(
     graph: Graph, blueprint: Blueprint, ranges: dict[str, tuple[float, float]] | None
 ) -> tuple[bytes, list[str]]:
     """The file, whose signature numbers its outputs, and those outputs' names."""
-    target, names = blueprint.target, []
+    target = blueprint.target
+    names: list[str] = []
     casts_pixels = target.takes_pixels and not ranges
 
     def whole(images: tf.Tensor) -> dict[str, tf.Tensor]:
@@ -26,14 +27,10 @@ def convert(
         names[:] = outputs
         return {str(index): output for index, output in enumerate(outputs.values())}
 
-    signature = tf.TensorSpec(
-        (1, *blueprint.card.image_size, 3), tf.uint8 if casts_pixels else tf.float32, "images"
-    )
+    signature = tf.TensorSpec((1, *blueprint.card.image_size, 3), tf.uint8 if casts_pixels else tf.float32, "images")
     module = tf.Module()  # without one, the file would have no signature
     module.whole = tf.function(whole, input_signature=[signature], autograph=False)
-    converter = tf.lite.TFLiteConverter.from_concrete_functions(
-        [module.whole.get_concrete_function()], module
-    )
+    converter = tf.lite.TFLiteConverter.from_concrete_functions([module.whole.get_concrete_function()], module)
     if blueprint.precision != "fp32":
         converter.optimizations = [tf.lite.Optimize.DEFAULT]
     if blueprint.precision == "fp16":

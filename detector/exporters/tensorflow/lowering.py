@@ -19,9 +19,7 @@ def lower(graph: Graph, images: tf.Tensor, ranges: Mapping[str, tuple[float, flo
     require_operators(graph, OPERATORS, "TFLite export")
 
     def rounded(name: str, values: tf.Tensor) -> tf.Tensor:
-        return (
-            tf.quantization.fake_quant_with_min_max_args(values, *ranges[name]) if name in ranges else values
-        )
+        return tf.quantization.fake_quant_with_min_max_args(values, *ranges[name]) if name in ranges else values
 
     def execute(step: Step, arguments: Arguments) -> tf.Tensor:
         try:
@@ -71,17 +69,12 @@ def _average_pool(given: Arguments) -> tf.Tensor:
     )
 
 
-def _padded(
-    images: tf.Tensor, reach: Sequence[int], given: Arguments, mode: str = "CONSTANT"
-) -> tuple[tf.Tensor, str]:
+def _padded(images: tf.Tensor, reach: Sequence[int], given: Arguments, mode: str = "CONSTANT") -> tuple[tf.Tensor, str]:
     """TensorFlow's SAME where it matches torch's symmetric padding, which with stride 2 it seldom does."""
     pads, strides = _pair(given["padding"]), _pair(given["stride"])
     if pads == [0, 0]:
         return images, "VALID"
-    same = [
-        (-(-side // s) - 1) * s + k - side
-        for side, k, s in zip(images.shape[1:3], reach, strides, strict=True)
-    ]
+    same = [(-(-side // s) - 1) * s + k - side for side, k, s in zip(images.shape[1:3], reach, strides, strict=True)]
     if same == [2 * pad for pad in pads]:
         return images, "SAME"
     return tf.pad(images, [(0, 0), (pads[0], pads[0]), (pads[1], pads[1]), (0, 0)], mode), "VALID"
@@ -96,9 +89,7 @@ def _pad(given: Arguments) -> tf.Tensor:
 
 def _upsample(given: Arguments) -> tf.Tensor:
     size = np.multiply(given["input"].shape[1:3], given["scale_factors"]).astype(np.int32)
-    return tf.raw_ops.ResizeNearestNeighbor(
-        images=given["input"], size=size
-    )  # NPUs refuse half-pixel centres
+    return tf.raw_ops.ResizeNearestNeighbor(images=given["input"], size=size)  # NPUs refuse half-pixel centres
 
 
 def _clamp(given: Arguments) -> tf.Tensor:

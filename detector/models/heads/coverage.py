@@ -17,9 +17,7 @@ class Ellipse:
     radius: Positive = 0.4  # of the box's half size
     min_radius: Positive = 1.0  # in cells
     dead_zone: Fraction = 0.67  # how far towards the box's edge it clears the objects behind it
-    keep_shape: bool = (
-        True  # lift both radii by one factor, as TAO does, though a thin box then spills far out
-    )
+    keep_shape: bool = True  # lift both radii by one factor, as TAO does, though a thin box then spills far out
 
 
 class Coverage(NamedTuple):
@@ -33,9 +31,7 @@ def rasterise(objects: Objects, shape: tuple[int, int, int, int], stride: int, e
     boxes = objects.boxes.astype(np.float64) / stride
     centres, halves = (boxes[:, :2] + boxes[:, 2:]) / 2, (boxes[:, 2:] - boxes[:, :2]) / 2
     radii = np.maximum(ellipse.radius * halves, 0.1)
-    radii *= np.maximum(
-        1, ellipse.min_radius / (radii.min(axis=1, keepdims=True) if ellipse.keep_shape else radii)
-    )
+    radii *= np.maximum(1, ellipse.min_radius / (radii.min(axis=1, keepdims=True) if ellipse.keep_shape else radii))
     zones = np.maximum(radii, (1 - ellipse.dead_zone) * radii + ellipse.dead_zone * halves)
     starts = np.maximum(np.floor(centres - zones), 0).astype(int).tolist()
     stops = np.minimum(np.ceil(centres + zones), (shape[2], shape[1])).astype(int).tolist()
@@ -47,9 +43,7 @@ def rasterise(objects: Objects, shape: tuple[int, int, int, int], stride: int, e
         (left, top), (right, bottom) = starts[index], stops[index]
         across = ((points[SAMPLES * left : SAMPLES * right] - centres[index, 0]) / both[index, 0]) ** 2
         down = ((points[SAMPLES * top : SAMPLES * bottom] - centres[index, 1]) / both[index, 1]) ** 2
-        inside = (down[:, :, None] + across[:, None] < 1).reshape(
-            2, bottom - top, SAMPLES, right - left, SAMPLES
-        )
+        inside = (down[:, :, None] + across[:, None] < 1).reshape(2, bottom - top, SAMPLES, right - left, SAMPLES)
         covered, cleared = inside.sum(axis=(2, 4)) / SAMPLES**2
         patch = objects.images[index], slice(top, bottom), slice(left, right), objects.class_ids[index]
         taken = (cleared > 0) & (cleared >= shares[patch])

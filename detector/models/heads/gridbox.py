@@ -25,9 +25,6 @@ class GridboxLoss:
     box: float
     coverage: float
     ellipse: Ellipse
-    l1: float = 0.5
-    power: float = 1
-    focal: float = 2
 
 
 class GridboxCriterion(Criterion):
@@ -63,21 +60,22 @@ class GridboxCriterion(Criterion):
     def losses(self, maps: Maps, targets: Targets) -> dict[str, Tensor]:
         logits = maps[f"coverage_{self.stride}"].permute(0, 2, 3, 1)
         found, _ = read_slots(self.coder, maps, self.stride, targets["places"])
-        box, coverage = (_tao if self.settings.kind == "tao" else self._quality)(logits, found, targets)
+        box, coverage = (_tao if self.settings.kind == "tao" else _quality)(logits, found, targets)
         return {"box": self.settings.box * box, "coverage": self.settings.coverage * coverage}
 
-    def _quality(self, logits: Tensor, found: Tensor, targets: Targets) -> tuple[Tensor, Tensor]:
-        """Coverage learns how good its cell's box is, so that NMS keeps the best box."""
-        true, weights = targets["boxes"], targets["weights"]
-        iou, generalised = paired_overlaps(found, true)
-        # Distances are linear, so a box can turn inside out. There IoU has no gradient, and this term has.
-        error = ((found - true).abs() / (true[:, 2:] - true[:, :2]).clamp(min=16).repeat(1, 2)).mean(dim=1)
-        box = (weights * (1 - generalised + self.settings.l1 * error)).sum() / weights.sum().clamp(min=1)
 
-        wanted = _painted(logits, targets["places"], iou.detach() * targets["shares"] ** self.settings.power)
-        focus = (wanted - logits.sigmoid()).abs() ** self.settings.focal
-        coverage = (targets["counted"] * focus * cross_entropy(logits, wanted, reduction="none")).sum()
-        return box, coverage / targets["shares"].sum().clamp(min=len(logits))
+def _quality(logits: Tensor, found: Tensor, targets: Targets) -> tuple[Tensor, Tensor]:
+    """Coverage learns how good its cell's box is, so that NMS keeps the best box."""
+    true, weights = targets["boxes"], targets["weights"]
+    iou, generalised = paired_overlaps(found, true)
+    # Distances are linear, so a box can turn inside out. There IoU has no gradient, and this term has.
+    error = ((found - true).abs() / (true[:, 2:] - true[:, :2]).clamp(min=16).repeat(1, 2)).mean(dim=1)
+    box = (weights * (1 - generalised + error / 2)).sum() / weights.sum().clamp(min=1)
+
+    wanted = _painted(logits, targets["places"], iou.detach() * targets["shares"])
+    focus = (wanted - logits.sigmoid()).square()  # easy background would otherwise drown the objects
+    coverage = (targets["counted"] * focus * cross_entropy(logits, wanted, reduction="none")).sum()
+    return box, coverage / targets["shares"].sum().clamp(min=len(logits))
 
 
 def _tao(logits: Tensor, found: Tensor, targets: Targets) -> tuple[Tensor, Tensor]:

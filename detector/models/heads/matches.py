@@ -27,9 +27,7 @@ def objects_of(batch: Sequence[Labels]) -> Objects:
     return Objects(images[~ignored], boxes[~ignored], class_ids[~ignored])
 
 
-def background_mask(
-    batch: Sequence[Labels], grid: tuple[int, int], stride: int, planes: int = 1
-) -> np.ndarray:
+def background_mask(batch: Sequence[Labels], grid: tuple[int, int], stride: int, planes: int = 1) -> np.ndarray:
     """(batch, rows, columns, planes): False where an ignore region lies. Give a plane to each class, or one to all."""
     mask = np.ones((len(batch), *grid, planes), bool)
     for image, labels in enumerate(batch):

@@ -1,0 +1,109 @@
+"""Accuracy, and what int8 keeps of it: python benchmarks/accuracy.py DATA
+
+It shares its work folder with compare.py, and so reuses that benchmark's runs.
+"""
+
+import json
+from pathlib import Path
+
+from compare import FINE_TUNING, FROM_IMAGENET, our_training
+from harness import DETECTOR, Bench, header, parse_arguments, row
+
+GRIDBOX_EPOCHS = {"bccd": 16, "aquarium": 16}
+
+
+def evaluate(bench: Bench, name: str, model: Path, dataset: str, *keys: object) -> float:
+    out = bench.work / name
+    bench.measure(name, *DETECTOR, "evaluate", f"model={model}", f"data={bench.data / dataset}", f"out={out}", *keys)
+    return json.loads((out / "metrics.json").read_text())["map"]
+
+
+def gridbox_runs(bench: Bench) -> dict[str, Path]:
+    keys = "head=gridbox", "backbone=resnet18"
+    return {
+        name: bench.train(f"{name}-gridbox", name, *keys, f"epochs={epochs}")[2]
+        for name, epochs in GRIDBOX_EPOCHS.items()
+    }
+
+
+def int8(bench: Bench) -> None:
+    def report(title: str, name: str, model: Path, *keys: object, float_map: float = 0) -> float:
+        parity = bench.export(f"{name}.tflite", model, *keys)[1]
+        before, after, file = (
+            float_map or parity["checkpoint"]["map"],
+            parity["exported"]["map"],
+            parity["file"],
+        )
+        row(
+            title,
+            f"{before:.3f}",
+            f"{after:.3f}",
+            f"{after / before:.1%}",
+            f"{file['bytes'] / 1e6:.1f}",
+            f"{file['latency_ms']:.1f}",
+        )
+        return before
+
+    header("Data, backbone, head", "Float mAP", "int8 mAP", "Kept", "MB", "ms")
+    coco = f"data={bench.data / 'coco-val'}", f"calibration={bench.data / 'coco-calibration'}"
+    for size in (320, 640):
+        report(f"coco-val at {size}, yolov5n.pt", f"coco-{size}", bench.yolov5n, *coco, f"image_size={size}")
+    for dataset, gridbox in gridbox_runs(bench).items():
+        report(f"{dataset}, csp_n, yolo", dataset, our_training(bench, dataset, FINE_TUNING[dataset][0])[2])
+        report(f"{dataset}, resnet18, gridbox", f"{dataset}-gridbox", gridbox)
+    mobilenets = {
+        "bccd, mobilenetv2, yolo": ("bccd-imagenet", "bccd", f"epochs={FROM_IMAGENET['bccd']}"),
+        "aquarium, mobilenetv2, yolo": (
+            "aquarium-imagenet",
+            "aquarium",
+            f"epochs={FROM_IMAGENET['aquarium']}",
+        ),
+        "bccd, mobilenetv4, gridbox": (
+            "bccd-v4",
+            "bccd",
+            "head=gridbox",
+            "backbone=mobilenetv4",
+            "epochs=10",
+        ),
+    }
+    for title, (name, dataset, *keys) in mobilenets.items():
+        model = bench.train(name, dataset, *keys)[2]
+        float_map = report(title, name, model)
+        tuned = bench.train(f"{name}-qat", dataset, f"weights={model}", "qat=true")[2]
+        report("the same after `qat=true`", f"{name}-qat", tuned, float_map=float_map)
+
+
+def gridbox(bench: Bench) -> None:
+    header("Gridbox on resnet18", "mAP50-95", "Seconds")
+    runs = {
+        f"{name}, {epochs} epochs": (f"{name}-gridbox", name, f"epochs={epochs}")
+        for name, epochs in GRIDBOX_EPOCHS.items()
+    }
+    runs["bccd at 544×960, 4 epochs"] = "bccd-large", "bccd", "epochs=4", "image_size=[544,960]"
+    for title, (name, dataset, *keys) in runs.items():
+        measured, score, _ = bench.train(name, dataset, "head=gridbox", "backbone=resnet18", *keys)
+        row(title, f"{score:.3f}", f"{measured.seconds:.0f}")
+
+
+def tta(bench: Bench) -> None:
+    header("yolov5n.pt on coco-val at 640", "Plain", "TTA")
+    file = bench.export("coco.onnx", bench.yolov5n, f"data={bench.data / 'coco-calibration'}")[2]
+    for title, model in (("checkpoint", bench.yolov5n), ("onnx", file)):
+        scores = [evaluate(bench, f"coco-{title}-{on}", model, "coco-val", f"tta={on}") for on in ("false", "true")]
+        row(title, *(f"{score:.4f}" for score in scores))
+
+
+def tiles(bench: Bench) -> None:
+    header("football, 30 epochs from yolov5n.pt", "mAP50-95", "Seconds")
+    for tile in ("false", "true"):
+        measured, score, _ = bench.train(
+            f"football-{tile}", "football", f"weights={bench.yolov5n}", "epochs=30", f"tile={tile}"
+        )
+        row(f"tile={tile}", f"{score:.3f}", f"{measured.seconds:.0f}")
+
+
+if __name__ == "__main__":
+    PARTS = {"int8": int8, "gridbox": gridbox, "tta": tta, "tiles": tiles}
+    bench, chosen = parse_arguments(__doc__, list(PARTS))
+    for part in chosen:
+        PARTS[part](bench)

@@ -1,0 +1,172 @@
+"""Time detector beside Ultralytics, on an idle machine: python benchmarks/compare.py DATA
+
+The peer is installed into a virtual environment of its own. All of it takes about an hour on two cores.
+"""
+
+import shutil
+import sys
+from pathlib import Path
+
+import cv2
+from harness import DETECTOR, Bench, Measured, header, parse_arguments, row
+
+PEER_REQUIREMENT = "ultralytics[export-base,export-litert]==8.4.190"
+HERE = Path(__file__).resolve().parent
+OURS = (sys.executable, HERE / "ours.py")
+# For each dataset, the epochs of each run. The first is the model that is exported and timed.
+FINE_TUNING = {"bccd": (9,), "aquarium": (14, 40)}
+FROM_IMAGENET = {"bccd": 20, "aquarium": 30}
+
+
+def peer(bench: Bench, name: str, *arguments: object) -> Measured:
+    python = bench.work / "peer-venv" / "bin" / "python"
+    if not python.exists():
+        bench.measure("peer-venv", sys.executable, "-m", "venv", python.parents[1])
+    bench.measure("peer-install", python, "-m", "pip", "install", PEER_REQUIREMENT)
+    return bench.measure(f"peer-{name}", python, HERE / "peer.py", *arguments)
+
+
+def peer_data(bench: Bench, dataset: str) -> Path:
+    converted = bench.measure(
+        f"{dataset}-as-yolo", *OURS, "as-yolo", bench.data / dataset, bench.work / f"{dataset}-yolo"
+    )
+    return Path(converted.printed("data"))
+
+
+def val_images(bench: Bench, dataset: str) -> Path:
+    return peer_data(bench, dataset).parent / "images" / "val"
+
+
+def peer_training(bench: Bench, dataset: str) -> Measured:
+    return peer(
+        bench,
+        dataset,
+        "train",
+        peer_data(bench, dataset),
+        bench.work / f"peer-{dataset}",
+        "--weights",
+        bench.yolov5n,
+    )
+
+
+def our_training(bench: Bench, dataset: str, epochs: int) -> tuple[Measured, float, Path]:
+    return bench.train(f"{dataset}-{epochs}", dataset, f"weights={bench.yolov5n}", f"epochs={epochs}")
+
+
+def exports(bench: Bench, dataset: str, kind: str) -> tuple[Measured, Measured, Path, str]:
+    """Both sides' processes and files, for `tflite` or `onnx`."""
+    ours, _, file = bench.export(f"{dataset}.{kind}", our_training(bench, dataset, FINE_TUNING[dataset][0])[2])
+    arguments = peer_training(bench, dataset).printed("model"), peer_data(bench, dataset)
+    theirs = peer(bench, f"{dataset}-{kind}", "export", *arguments, "--format", kind.replace("tflite", "litert"))
+    return ours, theirs, file, theirs.printed("model")
+
+
+def compare(title: str, ours: float, theirs: float, unit: str) -> None:
+    row(title, f"{ours:.3g} {unit}", f"{theirs:.3g} {unit}", f"{theirs / ours:.1f}×")
+
+
+def training(bench: Bench) -> None:
+    header("Dataset", "Run", "mAP50-95", "Seconds", "Sooner", "Peak MiB")
+    for dataset, lengths in FINE_TUNING.items():
+        theirs, saved = peer_training(bench, dataset), bench.work / f"peer-{dataset}-boxes.out"
+        peer(
+            bench,
+            f"{dataset}-boxes",
+            "predict",
+            theirs.printed("model"),
+            val_images(bench, dataset),
+            "--confidence",
+            0.001,
+            "--save",
+            saved,
+        )
+        their_map = bench.measure(f"peer-{dataset}-map", *OURS, "score", saved, bench.data / dataset).printed("map")
+        runs = {"Peer, 30 epochs": (theirs, their_map)}
+        runs |= {f"yolov5n.pt, {epochs} epochs": our_training(bench, dataset, epochs)[:2] for epochs in lengths}
+        epochs = FROM_IMAGENET[dataset]
+        runs[f"ImageNet, {epochs} epochs"] = bench.train(f"{dataset}-imagenet", dataset, f"epochs={epochs}")[:2]
+        for title, (run, score) in runs.items():
+            row(
+                dataset,
+                title,
+                f"{score:.3f}",
+                f"{run.seconds:.0f}",
+                f"{theirs.seconds / run.seconds:.1f}×",
+                f"{run.peak_mib:.0f}",
+            )
+
+
+def commands(bench: Bench) -> None:
+    header("Whole process", "detector", "Peer", "Ratio")
+    for dataset in FINE_TUNING:
+        for kind in ("onnx", "tflite"):
+            ours, theirs, our_file, their_file = exports(bench, dataset, kind)
+            compare(f"export {kind}, {dataset}", ours.seconds, theirs.seconds, "s")
+        ours = bench.measure(
+            f"{dataset}-evaluate", *DETECTOR, "evaluate", f"model={our_file}", f"data={bench.data / dataset}"
+        )
+        theirs = peer(bench, f"{dataset}-val", "val", their_file, peer_data(bench, dataset))
+        compare(f"evaluate int8, {dataset}", ours.seconds, theirs.seconds, "s")
+
+    (*_, our_file, their_file), image = (
+        exports(bench, "bccd", "tflite"),
+        min(val_images(bench, "bccd").glob("*.jpg")),
+    )
+    starts = [
+        (
+            bench.measure(f"start-{index}", *DETECTOR, "predict", f"model={our_file}", f"source={image}"),
+            peer(bench, f"start-{index}", "predict", their_file, image),
+        )
+        for index in range(3)
+    ]
+    ours, theirs = (sorted(side, key=lambda each: each.seconds)[1] for side in zip(*starts, strict=True))
+    compare("predict one image, int8", ours.seconds, theirs.seconds, "s")
+    compare("its peak memory", ours.peak_mib, theirs.peak_mib, "MiB")
+    row("--help", f"{bench.measure('help', *DETECTOR, 'train', '--help').seconds:.2f} s", "", "")
+
+
+def latency(bench: Bench) -> None:
+    header("JPEG file to boxes, median", "detector", "Peer", "Ratio")
+
+    def time_both(title: str, our_file: object, their_file: object, images: Path, size: int = 320) -> None:
+        name = "latency-" + title.replace(", ", "-").replace(" ", "-")
+        ours = bench.measure(name, *OURS, "latency", our_file, images, size)
+        theirs = peer(bench, name, "--size", size, "predict", their_file, images)
+        compare(title, ours.printed("median_ms"), theirs.printed("median_ms"), "ms")
+
+    for title, dataset, images in (
+        ("bccd", "bccd", val_images(bench, "bccd")),
+        ("aquarium", "aquarium", val_images(bench, "aquarium")),
+        ("4K", "aquarium", frames_in_4k(bench)),
+    ):
+        for kind in ("tflite", "onnx"):
+            time_both(f"{title}, {kind}", *exports(bench, dataset, kind)[2:], images)
+        checkpoints = (
+            our_training(bench, dataset, FINE_TUNING[dataset][0])[2],
+            peer_training(bench, dataset).printed("model"),
+        )
+        time_both(f"{title}, checkpoint", *checkpoints, images)
+
+    # The peer's 80-class head is untrained, so it finds nothing and has nothing to merge.
+    images, coco = bench.data / "coco-calibration", bench.work / "peer-coco.pt"
+    peer(bench, "coco", "start", coco, "--weights", bench.yolov5n)
+    time_both("640 px, 80 classes, checkpoint", bench.yolov5n, coco, images, 640)
+    ours = bench.export("coco.onnx", bench.yolov5n, f"data={images}")[2]
+    theirs = peer(bench, "coco-onnx", "--size", 640, "export", coco, "", "--format", "onnx").printed("model")
+    time_both("640 px, 80 classes, onnx", ours, theirs, images, 640)
+
+
+def frames_in_4k(bench: Bench) -> Path:
+    folder = bench.work / "4k"
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir()
+    for image in sorted(val_images(bench, "aquarium").glob("*.jpg"))[:15]:
+        cv2.imwrite(str(folder / image.name), cv2.resize(cv2.imread(str(image)), (3840, 2160)))
+    return folder
+
+
+if __name__ == "__main__":
+    PARTS = {"training": training, "commands": commands, "latency": latency}
+    bench, chosen = parse_arguments(__doc__, list(PARTS))
+    for part in chosen:
+        PARTS[part](bench)

@@ -1,0 +1,86 @@
+"""detector's side of the measurements made inside a process. Each prints one JSON line.
+
+python ours.py latency MODEL IMAGES SIZE
+python ours.py score DETECTIONS.json DATA
+python ours.py as-yolo DATA OUT
+python ours.py loader DATA
+"""
+
+import json
+import statistics
+import sys
+import time
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+import detector
+from detector.core.boxes import sizes
+from detector.core.detections import Detections
+from detector.datasets.reading import read_dataset
+from detector.evaluation.metrics import measure
+
+
+def latency(model: str, images: str, size: str) -> dict[str, float]:
+    loaded, times = detector.load(model, image_size=int(size)), []
+    for image in sorted(Path(images).glob("*.jpg")):
+        started = time.perf_counter()
+        loaded.predict(image)
+        times.append(time.perf_counter() - started)
+    return {"median_ms": 1000 * statistics.median(times)}
+
+
+def score(detections: str, data: str) -> dict[str, float]:
+    """The peer's detections, by the same mAP as ours."""
+    dataset, saved = read_dataset(Path(data)), json.loads(Path(detections).read_text())
+    found = []
+    for sample in dataset.splits["val"]:
+        rows = np.reshape([[*row[:5], dataset.class_names.index(row[5])] for row in saved[sample.path.name]], (-1, 6))
+        found.append(Detections(rows[:, :4], rows[:, 4], rows[:, 5].astype(int)))
+    return {"map": measure(dataset.splits["val"], found, dataset.class_names).map}
+
+
+def as_yolo(data: str, out: str) -> dict[str, str]:
+    """A dataset in the one layout that the peer reads."""
+    dataset, root = read_dataset(Path(data)), Path(out)
+    for split in ("train", "val"):
+        for kind in ("images", "labels"):
+            (root / kind / split).mkdir(parents=True, exist_ok=True)
+        for sample in dataset.splits[split]:
+            boxes = sample.boxes / np.array([sample.width, sample.height] * 2)
+            rows = np.column_stack([sample.class_ids, (boxes[:, :2] + boxes[:, 2:]) / 2, sizes(boxes)])
+            np.savetxt(root / "labels" / split / f"{sample.path.stem}.txt", rows[~sample.ignored], "%g")
+            (root / "images" / split / sample.path.name).write_bytes(sample.path.read_bytes())
+    index = {"path": out, "train": "images/train", "val": "images/val", "names": dataset.class_names}
+    (root / "data.yaml").write_text(json.dumps(index))
+    return {"data": str(root / "data.yaml")}
+
+
+def loader(data: str) -> dict[str, float]:
+    """Augmented images a second on one core, at the full 320 px, with mosaics and target assignment."""
+    import torch
+
+    from detector.api.config import compose, override
+    from detector.core.checking import checked
+    from detector.training.batches import Place
+    from detector.training.preparation import new_model, prepare_job
+    from detector.training.settings import TrainSettings
+    from detector.training.trainer import build_trainer
+
+    cv2.setNumThreads(0)
+    torch.set_num_threads(1)
+    dataset, rates = read_dataset(Path(data)), {}
+    for head in ("yolo", "gridbox"):
+        config = override(compose("train", {"head": head, "backbone": "csp_n"}), {"augment.window": 1})
+        settings = checked(config, TrainSettings)
+        network, card, description, _ = new_model(settings, dataset, None, {})
+        job = prepare_job(settings, dataset, network, card, description, build_trainer(settings))
+        started = time.perf_counter()
+        count = sum(len(job.batches[Place(0, batch)][0]) for batch in range(job.schedule.epoch_length))
+        rates[head] = count / (time.perf_counter() - started)
+    return rates
+
+
+if __name__ == "__main__":
+    print(json.dumps(globals()[sys.argv[1].replace("-", "_")](*sys.argv[2:])))
