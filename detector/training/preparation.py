@@ -119,7 +119,7 @@ def _card(settings: TrainSettings, dataset: Dataset) -> ModelCard:
     tile_scale = (settings.tile_scale or recipe.fit_tile_scale(train, size)) if settings.tile else None
     if tile_scale:
         say(
-            f"A tile shows {size[1] / tile_scale:.0f}×{size[0] / tile_scale:.0f} px of a frame (tile_scale={tile_scale})."
+            f"Tiles are {size[1] / tile_scale:.0f}×{size[0] / tile_scale:.0f} px (tile_scale={tile_scale})."
         )
     card = ModelCard(
         dataset.class_names,
