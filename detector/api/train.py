@@ -1,5 +1,8 @@
 """detector.train"""
 
+import io
+import os
+from contextlib import nullcontext, redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -46,7 +49,8 @@ def train(**keys: Any) -> "TrainedRun":
     keys = {key: value for key, value in plain(keys).items() if value is not None}
     if "trainer.max_epochs" in keys or "max_epochs" in keys.get("trainer", ()):  # Lightning's name for the same thing
         keys["epochs"] = keys.pop("trainer.max_epochs", None) or keys["trainer"].pop("max_epochs")
-    with quiet():
+    is_ddp_child = os.environ.get("LOCAL_RANK", "0") != "0"
+    with quiet(), redirect_stdout(io.StringIO()) if is_ddp_child else nullcontext():
         config, source = _resumed(keys) if "resume" in keys else _fresh(keys)
         data = checked(config, DataKeys)
         dataset, held_out = for_training(data, checked(config["seed"], int, "seed") % 2**32)

@@ -37,4 +37,4 @@ def require_choice(what: str, value: object, choices: Collection[str]) -> None:
 
 def first_line(error: BaseException) -> str:
     """The short form of a library's error, for quoting in one of ours."""
-    return next(iter(str(error).strip().splitlines()), type(error).__name__)[:200]
+    return next(iter(str(error).strip().splitlines()), type(error).__name__)[:400]

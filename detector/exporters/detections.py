@@ -35,26 +35,27 @@ def final_detections(
 ) -> dict[str, Array]:
     level_boxes, level_scores, first_classes = [], [], []
     for boxes, values in decode_all(coder, ops, maps):
-        scores = coder.scores(values)
-        _, slots, cells, scores_per_box = ops.shape(scores)
+        # Cell by cell, as the runtime lists them, so that equal scores fall in the same order.
+        boxes, scores = (ops.transpose(each, (0, 2, 1, 3)) for each in (boxes, coder.scores(values)))
+        _, cells, slots, scores_per_box = ops.shape(scores)
         level_boxes.append(ops.reshape(boxes, (-1, 4)))
         level_scores.append(ops.reshape(scores, (-1,)))
-        first_classes.append(np.repeat(coder.first_class(np.arange(slots)), cells).astype(np.float32))
+        first_classes.append(np.tile(coder.first_class(np.arange(slots)), cells).astype(np.float32))
     first_class = np.concatenate(first_classes)
 
-    scores, best = ops.top(ops.concat(level_scores, 0), min(MOST_CANDIDATES, len(first_class) * scores_per_box))
+    considered = min(MOST_CANDIDATES, len(first_class) * scores_per_box)
+    scores, best = ops.top(ops.concat(level_scores, 0), considered)
     rows = best // scores_per_box
     boxes = ops.take(ops.concat(level_boxes, 0), rows)
     classes = ops.take(ops.constant(first_class), rows) + ops.as_float(best - rows * scores_per_box)
-    scores = scores * ops.as_float(boxes[:, 2] > boxes[:, 0]) * ops.as_float(boxes[:, 3] > boxes[:, 1])
+    # NMS gets ranks for scores: int8 scores are often equal, and it would break ties as it likes.
+    ranks = ops.constant(np.arange(considered, 0, -1, dtype=np.float32)) * ops.as_float(scores >= confidence)
+    ranks = ranks * ops.as_float(boxes[:, 2] > boxes[:, 0]) * ops.as_float(boxes[:, 3] > boxes[:, 1])
 
     # Each class is moved to a place of its own, so that one NMS treats them separately.
     apart = boxes + ops.reshape(classes, (-1, 1)) * (4.0 * max(card.image_size))
-    limit, just_below = (
-        card.merging.max_detections,
-        float(np.nextafter(np.float32(confidence), np.float32(0))),
-    )
-    kept, count = ops.nms(apart, scores, card.merging.iou, just_below, limit)
+    limit = card.merging.max_detections
+    kept, count = ops.nms(apart, ranks, card.merging.iou, 0.5, limit)
     count = ops.reshape(ops.as_float(count), (1,))
     real = ops.as_float(ops.constant(np.arange(limit, dtype=np.float32)) < count)
 

@@ -55,18 +55,13 @@ class QuantizedBody(torch.nn.Module):
     def forward(self, images: Tensor) -> Maps:
         return self.graph.run(self._rounded(INPUT, images), self._execute)
 
-    def _integer_weights(self, step: Step) -> dict[str, tuple[Tensor, Tensor, Tensor]]:
+    def _integer_weights(self, step: Step) -> dict[str, tuple[Tensor, Tensor]]:
         weight, bias = step.arguments["weight"], step.arguments["bias"]
         scales = weight_scales(weight, bias)
         bias_scales = scales.flatten() * affine(*self.ranges[step.inputs[0]])[0]
-        zeros = torch.zeros(len(bias))
         return {
-            "weight": (
-                (weight / scales).round().to(torch.int8).contiguous(),
-                scales.flatten(),
-                zeros.to(torch.int8),
-            ),
-            "bias": ((bias / bias_scales).round().clamp(-(2**30), 2**30).int(), bias_scales, zeros.int()),
+            "weight": ((weight / scales).round().to(torch.int8).contiguous(), scales.flatten()),
+            "bias": ((bias / bias_scales).round().clamp(-(2**30), 2**30).int(), bias_scales),
         }
 
     def _execute(self, step: Step, arguments: dict[str, Any]) -> Tensor:
@@ -85,7 +80,7 @@ class QuantizedBody(torch.nn.Module):
 
 class _Dequantize(torch.autograd.Function):
     @staticmethod
-    def forward(context: Any, integers: Tensor, scales: Tensor, zero_points: Tensor) -> Tensor:
+    def forward(context: Any, integers: Tensor, scales: Tensor) -> Tensor:
         return torch.zeros_like(integers, dtype=torch.float32)
 
     @staticmethod

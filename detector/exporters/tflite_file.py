@@ -72,14 +72,11 @@ def _plain(value: Any) -> Any:
 
 
 def labelled(content: bytes, output_names: list[str], blueprint: Blueprint) -> bytes:
-    """The converter orders and names outputs as it likes. Put that right, and add the model card."""
+    """Name the input and outputs, and add a signature and the model card."""
     model = schema.ModelT.InitFromPackedBuf(content)
-    graph, signature = model.subgraphs[0], model.signatureDefs[0]
-    signature.outputs.sort(key=lambda output: int(output.name))
-    for output, name in zip(signature.outputs, output_names, strict=True):
-        output.name = graph.tensors[output.tensorIndex].name = name
-    graph.outputs = [output.tensorIndex for output in signature.outputs]
-    graph.tensors[graph.inputs[0]].name = blueprint.target.input_name
+    graph = model.subgraphs[0]
+    inputs = _named(graph, graph.inputs, [blueprint.target.input_name])
+    model.signatureDefs = [schema.SignatureDefT(inputs, _named(graph, graph.outputs, output_names), "serving_default")]
 
     card, entry = schema.BufferT(), schema.MetadataT()
     card.data = np.frombuffer(blueprint.card.to_json().encode(), np.uint8)
@@ -90,6 +87,12 @@ def labelled(content: bytes, output_names: list[str], blueprint: Blueprint) -> b
     builder = _AlignedBuilder(len(content))
     builder.Finish(model.Pack(builder), file_identifier=b"TFL3")
     return bytes(builder.Output())
+
+
+def _named(graph: schema.SubGraphT, indices: list[int], names: list[str]) -> list[schema.TensorMapT]:
+    for index, name in zip(indices, names, strict=True):
+        graph.tensors[index].name = name
+    return [schema.TensorMapT(name, index) for index, name in zip(indices, names, strict=True)]
 
 
 class _AlignedBuilder(flatbuffers.Builder):

@@ -1,6 +1,7 @@
 """Choosing int8 ranges on the user's images, for the least change in the detections."""
 
-from collections import defaultdict
+import math
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -25,14 +26,14 @@ from detector.models.heads.head import Maps
 from detector.models.network import Network
 from detector.quantization.histogram import Histogram
 from detector.quantization.layout import MOVES, affine, fixed_ranges, integer_graph, range_groups
-from detector.quantization.simulation import execute_rounded
+from detector.quantization.rounding import PatchMoments, round_weights
 from detector.runtime.predictor import read_frame
 from detector.runtime.tiling import tile_windows
 
 IMAGES = 64
-BIAS_PIXELS = 16 * 320 * 320  # bias correction holds this much input at once, however many images there are
 MOST_VALUES = 100_000  # of one tensor from one image; larger ones are sampled
 BOX_IMPORTANCE = 3.0  # a box side moving by its length over this counts as much as its score going from 1 to 0
+SILU_LIMITS = (-6.3, math.inf)  # below this an int8 sigmoid is zero, and so is SiLU
 BOX_HEADROOM = 1.1  # for objects larger than calibration saw
 
 
@@ -43,36 +44,33 @@ class Calibration:
 
 
 def calibrate(network: Network, card: ModelCard, paths: Sequence[Path], count: int = IMAGES) -> Calibration:
-    """Also corrects the network's biases, in place, for the mean error that rounding leaves."""
-    graph = integer_graph(tracing.trace(network, card.image_size))
-    chosen = spread(paths, count)
-    groups = range_groups(graph)
-    histograms = _observe(
-        tracing.fold(graph), network.coder, groups, track(canvases(chosen, card), "Calibrating", len(chosen))
-    )
+    """Also rounds the network's weights, in place."""
+    traced = tracing.trace(network, card.image_size)
+    graph, chosen = integer_graph(traced), spread(paths, count)
+    groups, images = range_groups(graph), track(canvases(chosen, card), "Calibrating", len(chosen))
+    histograms, moments = _observe(tracing.fold(graph), network.coder, groups, images)
+    for step in graph.steps:
+        if step.kind == "conv2d":
+            round_weights(step, moments[step.name])
 
     quantities = {graph.outputs[name]: quantity for name, (_, quantity) in network.coder.maps.items()}
-    ranges, damage = fixed_ranges(graph), defaultdict[str, float](float)
+    before_silu = {
+        step.inputs[0] for step in traced.steps if step.kind == "silu" and traced.only_consumer(step.inputs[0])
+    }
+    ranges, damage = fixed_ranges(graph), Counter[str]()
     for group in groups:
+        observed = {name: histograms[name] for name in group if name in histograms}
         quantity = quantities.get(group[-1])
-        limits = quantity.limits if quantity else None
-        low, high = sum((histograms[name] for name in group if name in histograms), Histogram()).best_range(limits)
+        limits = quantity.limits if quantity else SILU_LIMITS if set(group) <= before_silu else None
+        low, high = sum(observed.values(), Histogram()).best_range(limits)
         if quantity:  # a score's range is never narrowed: the next image may hold a surer object
             low, high = limits if quantity.is_score and limits else (BOX_HEADROOM * low, BOX_HEADROOM * high)
         scale, zero_point = affine(low, high)
         ranges |= dict.fromkeys(group, ((-128 - zero_point) * scale, (127 - zero_point) * scale))
-        for name in set(group) & set(histograms):
-            damage[name.partition(":")[0].removesuffix(".act").removesuffix(".bn")] += (
-                histograms[name].errors(np.array([low]), np.array([high]), limits).item()
-            )
-
-    batch_size = max(2, BIAS_PIXELS // (card.image_size[0] * card.image_size[1]))
-    _correct_biases(graph, ranges, as_input(np.stack(list(canvases(spread(chosen, batch_size), card)))))
-    total = sum(damage.values()) or 1.0
-    return Calibration(
-        ranges,
-        {layer: damage[layer] / total for layer in sorted(damage, key=lambda name: (-damage[name], name))},
-    )
+        for name, histogram in observed.items():
+            layer = name.partition(":")[0].removesuffix(".act").removesuffix(".bn")
+            damage[layer] += histogram.errors(np.array([low]), np.array([high]), limits).item()
+    return Calibration(ranges, {layer: error / (damage.total() or 1) for layer, error in damage.most_common()})
 
 
 def spread(items: Sequence[Any], count: int) -> list[Any]:
@@ -94,10 +92,13 @@ def canvases(paths: Sequence[Path], card: ModelCard) -> Iterator[np.ndarray]:
             yield Placement.fit(frame.size, card.image_size, card.resize).paint(frame.pixels)
 
 
-def _observe(graph: Graph, coder: Coder, groups: list[list[str]], images: Iterator[np.ndarray]) -> dict[str, Histogram]:
+def _observe(
+    graph: Graph, coder: Coder, groups: list[list[str]], images: Iterator[np.ndarray]
+) -> tuple[dict[str, Histogram], dict[str, PatchMoments]]:
     """A value's importance is its squared gradient for a random mix of the detections: its Fisher information."""
     free = {name for group in groups for name in group}
     histograms = {step.name: Histogram() for step in graph.steps if step.name in free and step.kind not in MOVES}
+    moments: dict[str, PatchMoments] = defaultdict(PatchMoments)
     generator = torch.Generator().manual_seed(0)
 
     def note(name: str, values: Tensor, gradient: Tensor) -> None:
@@ -107,6 +108,8 @@ def _observe(graph: Graph, coder: Coder, groups: list[list[str]], images: Iterat
 
     def execute(step: Step, arguments: dict[str, Any]) -> Tensor:
         result = tracing.execute(step, arguments)
+        if step.kind == "conv2d":
+            moments[step.name].add(arguments, generator)
         if step.name in histograms:
             result.register_hook(partial(note, step.name, result.detach()))
         return result
@@ -114,7 +117,7 @@ def _observe(graph: Graph, coder: Coder, groups: list[list[str]], images: Iterat
     with torch.enable_grad():
         for canvas in images:
             _random_mix(coder, graph.run(as_input(canvas[None]).requires_grad_(), execute), generator).backward()
-    return histograms
+    return histograms, moments
 
 
 def _coprime_step(length: int) -> int:
@@ -135,26 +138,3 @@ def _random_mix(coder: Coder, maps: Maps, generator: torch.Generator) -> Tensor:
         weights = BOX_IMPORTANCE * scores.detach().amax(dim=-1, keepdim=True) / lengths
         total = total + (boxes * weights * torch.randn(boxes.shape, generator=generator)).sum()
     return total
-
-
-@torch.no_grad()
-def _correct_biases(graph: Graph, ranges: Ranges, images: Tensor) -> None:
-    """Layer by layer, shift each channel so that its mean is what it was in float."""
-    means = {}
-
-    def record(step: Step, arguments: dict[str, Any]) -> Tensor:
-        result = tracing.execute(step, arguments)
-        if step.kind == "conv2d":
-            means[step.name] = result.mean(dim=(0, 2, 3))
-        return result
-
-    def correct(step: Step, result: Tensor) -> Tensor:
-        bias = (step.norm or step.arguments)["bias"]
-        if bias is None or step.name in graph.outputs.values():  # a map's mean is its background's, which is of no use
-            return result
-        error = means[step.name] - result.mean(dim=(0, 2, 3))
-        bias += error
-        return result.add_(error[:, None, None])
-
-    graph.run(images, record)
-    graph.run(images, partial(execute_rounded, ranges=ranges, adjust=correct))

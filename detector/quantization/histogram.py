@@ -8,7 +8,7 @@ from torch import Tensor
 
 # A bin is a bfloat16 number, so one pass serves any range, at under 1% error and in constant memory.
 BIN_VALUES = torch.arange(-(2**15), 2**15, dtype=torch.int16).view(torch.bfloat16).float().numpy()
-CLIPPING_COST = 4.0  # clipping pushes neighbouring values the same way, so its errors add up instead of cancelling
+CLIPPING_COST = 2.0  # clipping pushes neighbouring values the same way, so its errors add up instead of cancelling
 EVEN_SHARE = 0.01  # of the weight is spread over all values: the next image will depend on others
 CANDIDATES = 0.93 ** np.arange(60)
 

@@ -1,6 +1,5 @@
 """A graph that rounds as its int8 file will. Calibration and quantisation-aware training both use it."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -21,21 +20,15 @@ WEIGHT_LEVELS = 127
 
 def simulate(network: Network, size: Size, ranges: Ranges) -> Forward:
     """Gradients pass straight through the rounding to the network's own parameters."""
-    return partial(integer_graph(tracing.trace(network, size)).run, execute=partial(execute_rounded, ranges=ranges))
+    return partial(integer_graph(tracing.trace(network, size)).run, execute=partial(_execute_rounded, ranges=ranges))
 
 
-def execute_rounded(
-    step: Step,
-    arguments: dict[str, Any],
-    ranges: Ranges,
-    adjust: Callable[[Step, Tensor], Tensor] | None = None,
-) -> Tensor:
+def _execute_rounded(step: Step, arguments: dict[str, Any], ranges: Ranges) -> Tensor:
     if step.kind == "conv2d":
         weight, bias = tracing.folded(step).values()
         scales = weight_scales(weight, bias)
         rounded = weight + ((weight / scales).round() * scales - weight).detach()
         result = torch.ops.aten.conv2d.default(**arguments | {"weight": rounded, "bias": bias})
-        result = adjust(step, result) if adjust else result
     else:
         result = tracing.execute(step, arguments)
     return rounded_to(result, ranges[step.name]) if step.name in ranges and step.kind not in MOVES else result

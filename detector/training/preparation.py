@@ -118,9 +118,7 @@ def _card(settings: TrainSettings, dataset: Dataset) -> ModelCard:
         say(f"image_size is rounded up to {list(size)}: its sides must be multiples of {SIZE_MULTIPLE}.")
     tile_scale = (settings.tile_scale or recipe.fit_tile_scale(train, size)) if settings.tile else None
     if tile_scale:
-        say(
-            f"Tiles are {size[1] / tile_scale:.0f}×{size[0] / tile_scale:.0f} px (tile_scale={tile_scale})."
-        )
+        say(f"Tiles are {size[1] / tile_scale:.0f}×{size[0] / tile_scale:.0f} px (tile_scale={tile_scale}).")
     card = ModelCard(
         dataset.class_names,
         size,

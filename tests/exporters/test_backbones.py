@@ -5,12 +5,15 @@ import sys
 
 import numpy as np
 import pytest
+import tensorflow as tf
 import torch
 
 import detector
 from detector.exporters.inspection import inspect_file
 from detector.exporters.onnx_file import write_onnx
 from detector.exporters.targets import Blueprint
+from detector.exporters.tensorflow.conversion import convert
+from detector.exporters.tensorflow.lowering import lower
 from detector.exporters.tflite_file import as_request, labelled
 from detector.models import tracing
 from detector.models.arrays import as_input
@@ -21,6 +24,8 @@ from detector.runtime.exported import open_backend
 from tests.support import BACKBONES, OWN_HEADS, untrained
 
 CANVASES = np.random.default_rng(0).integers(0, 256, (4, 64, 96, 3), np.uint8)
+# The converter takes up to a minute on the larger members of these families, so theirs stop just before it.
+CONVERTED = ("csp_n", "resnet18", "mobilenetv4")
 
 
 def lively(head, backbone, **choices):
@@ -42,8 +47,6 @@ def blueprint(network, card, file_format, precision="fp32"):
 
 def write_tflite(path, network, card, ranges=None):
     """In this process, which saves starting TensorFlow each time."""
-    from detector.exporters.tensorflow.conversion import convert
-
     graph, plan = (
         tracing.trace(network, card.image_size),
         blueprint(network, card, "tflite", "int8" if ranges else "fp32"),
@@ -68,11 +71,17 @@ def test_every_backbone_exports_with_every_head(tmp_path, backbone, head):
     outputs = open_backend(tmp_path / "model.onnx", 2).run(CANVASES[:1])
     assert_same_maps({name: each.real() for name, each in outputs.items()}, network)
 
-    outputs = open_backend(write_tflite(tmp_path / "model.tflite", network, card), 2).run(CANVASES[:1])
-    assert list(outputs) == list(network.coder.maps)
-    assert_same_maps({name: each.real().transpose(0, 3, 1, 2) for name, each in outputs.items()}, network)
-    for file in tmp_path.iterdir():  # the large ones add up to gigabytes
-        file.unlink()
+    (tmp_path / "model.onnx").unlink()  # the large ones add up to gigabytes
+
+    if backbone in CONVERTED:
+        outputs = open_backend(write_tflite(tmp_path / "model.tflite", network, card), 2).run(CANVASES[:1])
+        maps = {name: each.real() for name, each in outputs.items()}
+    else:
+        maps = lower(
+            as_request(tracing.trace(network, card.image_size)), tf.constant(CANVASES[:1] / 255, "float32"), {}
+        )
+    assert list(maps) == list(network.coder.maps)
+    assert_same_maps({name: np.transpose(each, (0, 3, 1, 2)) for name, each in maps.items()}, network)
 
 
 @pytest.mark.parametrize("head", OWN_HEADS)

@@ -16,21 +16,21 @@ from detector.models.graph import Graph
 def convert(
     graph: Graph, blueprint: Blueprint, ranges: dict[str, tuple[float, float]] | None
 ) -> tuple[bytes, list[str]]:
-    """The file, whose signature numbers its outputs, and those outputs' names."""
+    """The file, and the names that its outputs should have."""
     target = blueprint.target
     names: list[str] = []
     casts_pixels = target.takes_pixels and not ranges
 
-    def whole(images: tf.Tensor) -> dict[str, tf.Tensor]:
+    def whole(images: tf.Tensor) -> list[tf.Tensor]:
         images = tf.cast(images, tf.float32) * (1 / 255) if casts_pixels else images
         outputs = target.tail(blueprint, TensorFlowOps(), lower(graph, images, ranges or {}))
         names[:] = outputs
-        return {str(index): output for index, output in enumerate(outputs.values())}
+        return list(outputs.values())
 
     signature = tf.TensorSpec((1, *blueprint.card.image_size, 3), tf.uint8 if casts_pixels else tf.float32, "images")
-    module = tf.Module()  # without one, the file would have no signature
-    module.whole = tf.function(whole, input_signature=[signature], autograph=False)
-    converter = tf.lite.TFLiteConverter.from_concrete_functions([module.whole.get_concrete_function()], module)
+    function = tf.function(whole, autograph=False).get_concrete_function(signature)
+    # Given a tf.Module too, the converter would add a signature, but take three times as long.
+    converter = tf.lite.TFLiteConverter.from_concrete_functions([function])
     if blueprint.precision != "fp32":
         converter.optimizations = [tf.lite.Optimize.DEFAULT]
     if blueprint.precision == "fp16":
