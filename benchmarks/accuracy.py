@@ -9,7 +9,7 @@ from pathlib import Path
 from compare import FINE_TUNING, FROM_IMAGENET, our_training
 from harness import DETECTOR, Bench, header, parse_arguments, row
 
-GRIDBOX_EPOCHS = {"bccd": 16, "aquarium": 16}
+GRIDBOX_EPOCHS = {"bccd": 8, "aquarium": 9}
 
 
 def evaluate(bench: Bench, name: str, model: Path, dataset: str, *keys: object) -> float:

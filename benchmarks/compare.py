@@ -14,8 +14,8 @@ PEER_REQUIREMENT = "ultralytics[export-base,export-litert]==8.4.190"
 HERE = Path(__file__).resolve().parent
 OURS = (sys.executable, HERE / "ours.py")
 # For each dataset, the epochs of each run. The first is the model that is exported and timed.
-FINE_TUNING = {"bccd": (9,), "aquarium": (14, 40)}
-FROM_IMAGENET = {"bccd": 20, "aquarium": 30}
+FINE_TUNING = {"bccd": (6,), "aquarium": (9, 24)}
+FROM_IMAGENET = {"bccd": 12, "aquarium": 18}
 
 
 def peer(bench: Bench, name: str, *arguments: object) -> Measured:

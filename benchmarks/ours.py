@@ -58,10 +58,10 @@ def as_yolo(data: str, out: str) -> dict[str, str]:
 
 
 def loader(data: str) -> dict[str, float]:
-    """Augmented images a second on one core, at the full 320 px, with mosaics and target assignment."""
+    """Augmented images a second on one core, at 320 px, with mosaics and target assignment."""
     import torch
 
-    from detector.api.config import compose, override
+    from detector.api.config import compose
     from detector.core.checking import checked
     from detector.training.batches import Place
     from detector.training.preparation import new_model, prepare_job
@@ -72,7 +72,7 @@ def loader(data: str) -> dict[str, float]:
     torch.set_num_threads(1)
     dataset, rates = read_dataset(Path(data)), {}
     for head in ("yolo", "gridbox"):
-        config = override(compose("train", {"head": head, "backbone": "csp_n"}), {"augment.window": 1})
+        config = compose("train", {"head": head, "backbone": "csp_n"})
         settings = checked(config, TrainSettings)
         network, card, description, _ = new_model(settings, dataset, None, {})
         job = prepare_job(settings, dataset, network, card, description, build_trainer(settings))

@@ -16,7 +16,8 @@ out: null             # runs/train, runs/train-2, ...
 resume: null          # an earlier run's folder
 freeze: null          # freeze the backbone down to this stride: 0, 2, 4, 8, 16 or 32
 refit_anchors: true   # when they do not fit the objects
-class_weights: {}     # in the loss: {cyclist:8,pedestrian:4}
+balance: 0.3          # in the loss, a class weighs its rarity to this power...
+class_weights: {}     # ...times these: {cyclist:8,pedestrian:4}
 thresholds: {}        # the model's default confidence by class: {person:0.4}
 tile: false           # train on crops, for large frames with small objects
 tile_scale: null      # input pixels per image pixel in a tile
@@ -37,8 +38,8 @@ optimizer:
   ema: 0.05              # share of the steps so far that the averaged weights look back over
 
 augment:
-  mosaic: 0.5       # chance that an image is made of four
-  scale: 0.3        # up to 1 + this times larger or smaller
+  mosaic: 0.9       # chance that an image is made of four
+  scale: 0.2        # up to 1 + this times larger or smaller
   aspect: 0.1
   shift: 0.1
   flip_lr: 0.5
@@ -46,8 +47,7 @@ augment:
   hue: 0.015        # of a full turn
   saturation: 0.4
   brightness: 0.3
-  window: 0.7       # the side of the training canvas, relative to image_size, until the calm
-  calm: 0.2         # the last share of the run: no mosaic, a third of the scaling, the full canvas
+  calm: 0.25        # the last share of the run: no mosaic, and a third of the scaling
 
 trainer:            # any argument of Lightning's Trainer
   accelerator: auto

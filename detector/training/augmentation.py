@@ -24,7 +24,7 @@ FROM_YIQ = np.linalg.inv(YIQ)
 
 def calmed(settings: Augmentation) -> Augmentation:
     """For the end of a run: whole images, much as prediction will see them."""
-    return replace(settings, mosaic=0, scale=settings.scale / 3, aspect=settings.aspect / 3, window=1)
+    return replace(settings, mosaic=0, scale=settings.scale / 3, aspect=settings.aspect / 3)
 
 
 def augment(
@@ -45,13 +45,14 @@ def augment(
     pixels = np.empty((height, width, 3), np.uint8)
     parts = []
     for region, each in zip(regions, indices, strict=True):
-        source = images[each]
+        source, size = images[each], images.sizes[each]
         if tiled and len(regions) == 1 and random.random() < WHOLE_VIEW_SHARE:
-            source = resize(source, scaled(source.shape[:2], min(1, height / source.shape[0], width / source.shape[1])))
+            size = scaled(size, min(1, height / size[0], width / size[1]))
+            source = resize(source, size)
         sample = images.samples[each]
         fractions = sample.boxes / np.array([sample.width, sample.height] * 2, np.float32)
         labels = Labels(fractions, sample.class_ids, sample.ignored)
-        parts.append(_paint_view(pixels, region, source, labels, settings, random))
+        parts.append(_paint_view(pixels, region, source, size, labels, settings, random))
     return pixels, Labels(*map(np.concatenate, zip(*parts, strict=True)))
 
 
@@ -59,6 +60,7 @@ def _paint_view(
     pixels: np.ndarray,
     region: Region,
     source: np.ndarray,
+    usual_size: Size,
     labels: Labels,
     settings: Augmentation,
     random: np.random.Generator,
@@ -67,7 +69,11 @@ def _paint_view(
     left, top, right, bottom = region
     room, source_size = np.array([right - left, bottom - top]), np.array(source.shape[1::-1])
     zoom, stretch = random.uniform(-1, 1, 2)
-    size = source_size * (1 + settings.scale) ** zoom * (1 + settings.aspect) ** (stretch * np.array([0.5, -0.5]))
+    size = (
+        np.array(usual_size[::-1])
+        * (1 + settings.scale) ** zoom
+        * (1 + settings.aspect) ** (stretch * np.array([0.5, -0.5]))
+    )
     flipped = random.random(2) < (settings.flip_lr, settings.flip_ud)
     corners = np.where(flipped, 1 - labels.boxes.reshape(-1, 2, 2)[:, ::-1], labels.boxes.reshape(-1, 2, 2)) * size
 

@@ -11,10 +11,8 @@ import torch
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
-from detector.core.card import Size, round_up
-from detector.core.placement import scaled
+from detector.core.card import Size
 from detector.models.heads.head import Criterion, Labels, Targets
-from detector.runtime.backend import SIZE_MULTIPLE
 from detector.training.augmentation import augment, calmed
 from detector.training.cache import ImageCache
 from detector.training.recipe import Schedule
@@ -39,21 +37,20 @@ class Batches(Dataset[tuple[Tensor, Targets]]):
 
     def __getitem__(self, place: Place) -> tuple[Tensor, Targets]:
         pixels, labels = self.draw(place)
-        targets = self.criterion.assign(labels, pixels.shape[1:3])
+        targets = self.criterion.assign(labels, self.canvas)
         return torch.from_numpy(pixels), {name: torch.from_numpy(values) for name, values in targets.items()}
 
     def draw(self, place: Place) -> tuple[np.ndarray, list[Labels]]:
         schedule = self.schedule
         is_calm = schedule.progress(*place) >= 1 - self.settings.calm
         settings = calmed(self.settings) if is_calm else self.settings
-        canvas = round_up(scaled(self.canvas, settings.window), SIZE_MULTIPLE)
         first = (place.batch * schedule.processes + self.rank) * schedule.batch_size
         # The order wraps round, so every batch is full, however small the dataset.
         indices = _shuffled(len(self.images), self.seed, place.epoch).take(
             range(first, first + schedule.batch_size), mode="wrap"
         )
         random = np.random.default_rng([self.seed, place.epoch, first, 1])
-        drawn = [augment(self.images, index, canvas, settings, random, self.tiled) for index in indices.tolist()]
+        drawn = [augment(self.images, index, self.canvas, settings, random, self.tiled) for index in indices.tolist()]
         return np.stack([pixels for pixels, _ in drawn]), [labels for _, labels in drawn]
 
 

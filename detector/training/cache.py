@@ -1,5 +1,6 @@
 """Images decoded once, at the size training uses them, and kept as far as a memory budget allows."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -10,18 +11,26 @@ from detector.core.console import track
 from detector.core.errors import InputError
 from detector.core.images import read_reduced
 from detector.core.parallel import core_count, map_ahead
-from detector.core.placement import resize
+from detector.core.placement import resize, scaled
 from detector.datasets.dataset import Sample
 from detector.runtime.predictor import REDUCE_BELOW
 
+DETAIL = 1.5
 MOST_NAMED = 5
 
 
 class ImageCache:
     def __init__(self, samples: Sequence[Sample], sizes: Sequence[Size], budget: int, exact: bool = False) -> None:
-        """`exact` decodes just as prediction does; otherwise JPEGs take every shortcut."""
+        """`sizes` are as the network sees the images. `exact` gives just the pixels that prediction would."""
         self.samples, self.sizes, self._exact = samples, sizes, exact
-        ends = np.cumsum([3 * height * width for height, width in sizes])
+        # Augmentation resamples again, and would blur small objects unless it starts from more detail.
+        detailed = [
+            scaled(size, max(1, min(DETAIL, sample.height / size[0], sample.width / size[1])))
+            for sample, size in zip(samples, sizes, strict=True)
+        ]
+        has_room = 3 * sum(map(math.prod, detailed)) <= budget
+        self._stored_sizes = detailed if has_room and not exact else sizes
+        ends = np.cumsum([3 * height * width for height, width in self._stored_sizes])
         self._offsets = np.append(0, ends[ends <= budget])
         # One tensor, so that spawned loader workers share it instead of each taking a copy.
         self._store = torch.empty(int(self._offsets[-1]), dtype=torch.uint8)
@@ -55,10 +64,12 @@ class ImageCache:
         return None
 
     def _kept(self, index: int) -> np.ndarray:
-        return self._store.numpy()[self._offsets[index] : self._offsets[index + 1]].reshape(*self.sizes[index], 3)
+        return self._store.numpy()[self._offsets[index] : self._offsets[index + 1]].reshape(
+            *self._stored_sizes[index], 3
+        )
 
     def _decode(self, index: int) -> np.ndarray:
-        size = self.sizes[index]
+        size = self._stored_sizes[index]
 
         def scale_for(height: int, width: int) -> float:
             scale = max(size[0] / height, size[1] / width)

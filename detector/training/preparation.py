@@ -4,7 +4,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pytorch_lightning as pl
 import torch
 
@@ -92,8 +91,8 @@ def prepare_job(
     validation.fill()
 
     freeze(network, settings.freeze or 0)
-    weights = np.array([settings.class_weights.get(name, 1.0) for name in card.class_names], np.float32)
-    criterion = network.head.criterion(network.coder, weights / weights.mean(), settings.head.loss)
+    weights = recipe.class_weights(train, card.class_names, settings.class_weights, settings.balance)
+    criterion = network.head.criterion(network.coder, weights, settings.head.loss)
     tiled = card.tile_scale is not None
     batches = Batches(
         images,

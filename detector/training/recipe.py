@@ -1,7 +1,7 @@
 """The parts of the recipe that fit themselves to the dataset."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,8 +13,10 @@ from detector.datasets.dataset import Sample
 from detector.training.settings import TrainSettings
 
 FEWEST_BATCHES = 8  # in an epoch: a tiny dataset is repeated, or it would never get enough steps
+FEWEST_STEPS = 400  # in a run, before batches are halved
 MOST_TILES = 4  # of each frame in an epoch
 SMALL_OBJECT = 20  # input pixels: tiles are scaled so that three objects in four are larger
+MOST_RARITY = 30
 LAST_RATE = 0.02
 FULL_RATE_STEPS = 500
 
@@ -57,24 +59,26 @@ def plan_schedule(
     processes: int,
 ) -> Schedule:
     views = len(train) * _views_per_image(card, train, MOST_TILES)
-    batch_size = settings.batch_size or _batch_size(views // processes, card.image_size, device)
+    epochs = settings.epochs or _epochs(max(views, 8 * FEWEST_BATCHES), settings.qat)
+    batch_size = settings.batch_size or _batch_size(views // processes, epochs, card.image_size, device)
     epoch_length = max(FEWEST_BATCHES, math.ceil(views / (batch_size * processes)))
-    epochs = settings.epochs or _epochs(epoch_length * batch_size * processes, settings.qat)
     # Validating an image costs about a third of training on one. Keep it to a thirtieth of the run.
     validation_cost = len(val) * _views_per_image(card, val, math.inf) / 3 / (epoch_length * batch_size * processes)
     validate_every = settings.validate_every or max(1, min(math.ceil(30 * validation_cost), epochs // 2))
     return Schedule(epochs, epoch_length, batch_size, processes, validate_every, settings.optimizer.warmup)
 
 
-def _batch_size(views: int, canvas: Size, device: str) -> int:
-    """Small batches make more steps of the same images. A GPU needs larger ones to be busy."""
+def _batch_size(views: int, epochs: int, canvas: Size, device: str) -> int:
+    """Small batches make more steps of the same images, which a short run needs. A GPU needs more to be busy."""
+    is_large = canvas[0] * canvas[1] > 512 * 512
     if device == "cpu":
-        return 8 if canvas[0] * canvas[1] <= 512 * 512 else 4
-    return 8 if views < 200 else 16 if views < 2000 or canvas[0] * canvas[1] > 512 * 512 else 32
+        is_short = views >= 8 * FEWEST_BATCHES and views * epochs < 8 * FEWEST_STEPS
+        return 4 if is_large or is_short else 8
+    return 8 if views < 200 else 16 if views < 2000 or is_large else 32
 
 
 def _epochs(views: int, qat: bool) -> int:
-    return max(1, min(10, round(1200 / views))) if qat else max(20, min(50, round(6000 / views)))
+    return max(1, min(10, round(800 / views))) if qat else max(18, min(50, round(3600 / views)))
 
 
 def _views_per_image(card: ModelCard, samples: Sequence[Sample], most: float) -> int:
@@ -82,6 +86,16 @@ def _views_per_image(card: ModelCard, samples: Sequence[Sample], most: float) ->
         return 1
     area = np.mean([math.prod(input_size(sample, card)) for sample in samples])
     return int(min(most, math.ceil(area / math.prod(card.image_size))))
+
+
+def class_weights(
+    samples: Sequence[Sample], names: Sequence[str], given: Mapping[str, float], balance: float
+) -> np.ndarray:
+    """mAP counts every class alike, so a rare one's objects weigh more. The mean object weighs 1."""
+    counts = np.bincount(np.concatenate([each.class_ids[~each.ignored] for each in samples]), minlength=len(names))
+    rarity = np.minimum(counts.max() / np.maximum(counts, 1), MOST_RARITY)
+    weights = rarity**balance * [given.get(name, 1.0) for name in names]
+    return (weights / np.average(weights, weights=counts)).astype(np.float32)
 
 
 def input_size(sample: Sample, card: ModelCard) -> Size:

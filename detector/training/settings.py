@@ -33,7 +33,6 @@ class Augmentation:
     hue: Fraction
     saturation: Fraction
     brightness: Fraction
-    window: Annotated[float, msgspec.Meta(ge=0.25, le=1)]
     calm: Fraction
 
 
@@ -63,6 +62,7 @@ class TrainSettings:
     pretrained: bool | str
     freeze: Literal[0, 2, 4, 8, 16, 32] | None
     refit_anchors: bool
+    balance: Fraction
     class_weights: dict[str, Positive]
     thresholds: dict[str, Fraction]
     tile: bool

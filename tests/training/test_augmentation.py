@@ -11,7 +11,7 @@ from detector.training.augmentation import augment
 from detector.training.cache import ImageCache
 from detector.training.settings import Augmentation
 
-GEOMETRY_ONLY = Augmentation(0.5, 0.5, 0.2, 0.1, 0.5, 0.5, hue=0, saturation=0, brightness=0, window=1, calm=0)
+GEOMETRY_ONLY = Augmentation(0.5, 0.5, 0.2, 0.1, 0.5, 0.5, hue=0, saturation=0, brightness=0, calm=0)
 
 
 @pytest.fixture(scope="module")
