@@ -14,7 +14,7 @@ PEER_REQUIREMENT = "ultralytics[export-base,export-litert]==8.4.190"
 HERE = Path(__file__).resolve().parent
 OURS = (sys.executable, HERE / "ours.py")
 # For each dataset, the epochs of each run. The first is the model that is exported and timed.
-FINE_TUNING = {"bccd": (6,), "aquarium": (9, 24)}
+FINE_TUNING = {"bccd": (5,), "aquarium": (9, 24)}
 FROM_IMAGENET = {"bccd": 12, "aquarium": 18}
 
 

@@ -9,7 +9,7 @@ target: null            # raw, yolov5, deepstream, peoplenet or detections
 image_size: null        # the model's own
 out: null               # by default beside the checkpoint
 calibration: null       # other images to calibrate on than those of data=
-calibration_images: 64
+calibration_images: 32
 opset: 17               # ONNX
 dynamic: false          # ONNX: any batch and size
 input_type: null        # int8 or uint8, for an int8 TFLite file with target=raw

@@ -65,6 +65,6 @@ def exported(trained):
 
     @functools.cache
     def export(head, file_format, **keys):
-        return detector.export(model=trained(head), format=file_format, calibration_images=32, **keys)
+        return detector.export(model=trained(head), format=file_format, calibration_images=16, **keys)
 
     return export

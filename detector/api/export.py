@@ -70,7 +70,8 @@ def _images(config: Config, calibration: Path | None, checkpoint: "Checkpoint") 
     try:
         splits = for_model(keys, checkpoint.card).splits
     except NoLabelsError:
-        paths = _bare_images(keys.path)
+        paths = _bare_images(keys.path if keys.path.is_dir() else keys.path.parent)
+        say(f"{keys.data} has no labels of this model's classes, so parity compares detections, not mAP.")
         return ExportImages(_bare_images(calibration) if calibration else paths, paths)
     train, val = (splits.get(name) or next(iter(splits.values())) for name in ("train", "val"))
     return ExportImages(

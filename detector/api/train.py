@@ -30,18 +30,7 @@ QAT_RECIPE = {
     "refit_anchors": False,
 }
 # What a resumed run may change. Anything else would make it another run.
-RESUMABLE = (
-    "resume",
-    "epochs",
-    "trainer",
-    "optimizer",
-    "data",
-    "workers",
-    "cache_gb",
-    "validate_every",
-    "logger",
-    "logger_options",
-)
+RESUMABLE = {"resume", "epochs", "trainer", "data", "workers", "cache_gb", "validate_every", "logger", "logger_options"}
 
 
 def train(**keys: Any) -> "TrainedRun":
@@ -132,6 +121,7 @@ def _resumed(keys: dict[str, Any]) -> tuple[Config, "Checkpoint | None"]:
     config = override(
         plain(saved), {key: value for key, value in changes.items() if key not in GROUPS} | {"resume": folder}
     )
+    saved["optimizer"]["learning_rate"] = config["optimizer"]["learning_rate"]  # the remedy for divergence
     for key in changes:
         section = key.partition(".")[0]
         if key in GROUPS or (section not in RESUMABLE and config[section] != saved[section]):

@@ -8,6 +8,7 @@ import numpy as np
 
 from detector.core.errors import InputError, require_choice
 from detector.datasets.dataset import EVERY_CLASS, Dataset, Sample
+from detector.datasets.findings import NoLabelsError
 from detector.datasets.parsing import fold
 
 NAMES_SHOWN = 10
@@ -28,7 +29,7 @@ def match_classes(dataset: Dataset, model_class_names: Sequence[str]) -> Dataset
     new_ids = match_names(dataset.class_names, model_class_names)
     unknown = [name for name, new_id in zip(dataset.class_names, new_ids, strict=True) if new_id is None]
     if len(unknown) == len(new_ids):
-        raise InputError(
+        raise NoLabelsError(
             f"None of the dataset's classes ({_some(dataset.class_names)}) is one of the model's "
             f"({_some(model_class_names)}). Pair them with rename_classes=."
         )

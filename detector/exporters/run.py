@@ -1,6 +1,7 @@
 """One export: write a draft, prove it against the checkpoint, and only then give it its name."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -128,7 +129,8 @@ def _write(
     """Returns each layer's share of the int8 error, if the ranges were chosen here."""
     network, ranges, shares = checkpoint.network(), checkpoint.description.ranges, {}
     if blueprint.precision == "int8" and not ranges:
-        calibration = calibrate(network, blueprint.card, images, count)
+        with _one_core_spare():
+            calibration = calibrate(network, blueprint.card, images, count)
         ranges, shares = calibration.ranges, calibration.shares
     if converter:
         graph = tracing.trace(network, blueprint.card.image_size)
@@ -138,6 +140,17 @@ def _write(
 
         write_onnx(path, network, blueprint, ranges)
     return shares
+
+
+@contextmanager
+def _one_core_spare() -> Iterator[None]:
+    """TensorFlow is starting up on it, and torch's threads all wait whenever one of them is displaced."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(max(1, threads - 1))
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
 
 
 def _destination(settings: ExportSettings, blueprint: Blueprint) -> Path:

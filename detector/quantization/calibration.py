@@ -30,7 +30,7 @@ from detector.quantization.rounding import PatchMoments, round_weights
 from detector.runtime.predictor import read_frame
 from detector.runtime.tiling import tile_windows
 
-IMAGES = 64
+IMAGES = 32
 MOST_VALUES = 100_000  # of one tensor from one image; larger ones are sampled
 BOX_IMPORTANCE = 3.0  # a box side moving by its length over this counts as much as its score going from 1 to 0
 SILU_LIMITS = (-6.3, math.inf)  # below this an int8 sigmoid is zero, and so is SiLU

@@ -12,7 +12,7 @@ from detector.models.graph import Step
 from detector.quantization.simulation import WEIGHT_LEVELS, weight_scales
 
 MOST_INPUTS = 600  # for one output; in a wider layer the errors cancel by themselves
-PATCHES = 256  # from each image
+PATCHES = 192  # from each image
 DAMPING = 0.01
 
 

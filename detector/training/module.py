@@ -12,7 +12,7 @@ from torch.utils.data import DataLoader
 
 from detector.core.card import ModelCard
 from detector.core.detections import Detections
-from detector.core.errors import TrainingError
+from detector.core.errors import InputError, TrainingError
 from detector.evaluation.metrics import EVALUATION_CONFIDENCE, Metrics, measure
 from detector.models.arrays import as_input
 from detector.models.checkpoint import Description, own_entry
@@ -142,6 +142,8 @@ class DetectorModule(pl.LightningModule):
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         progress = checkpoint["progress"]
         self.cursor.place = Place(*progress["place"])
+        if (begun := self.cursor.place.epoch + bool(self.cursor.place.batch)) > self.job.schedule.epochs:
+            raise InputError(f"This run has reached epoch {begun}, so epochs= cannot be lower.")
         self.history, self._first_loss = progress["history"], progress["first_loss"]
         self._epoch_losses.update(progress["epoch_losses"])
 

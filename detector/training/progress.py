@@ -9,8 +9,6 @@ from detector.core.console import progress_bar, say
 
 
 class Progress(pl.Callback):
-    """Given to rank 0 alone."""
-
     def __init__(self) -> None:
         self._bar = progress_bar()
         self._task = self._bar.add_task("Training")

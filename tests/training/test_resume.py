@@ -66,6 +66,8 @@ def test_a_finished_run_can_be_extended_but_not_changed_or_overwritten(few_shape
     assert [row["epoch"] for row in csv.DictReader((tmp_path / "metrics.csv").open())] == ["1", "2"]
     with pytest.raises(detector.InputError, match="cannot change image_size"):
         detector.train(resume=tmp_path, image_size=96)
+    with pytest.raises(detector.InputError, match="reached epoch 2"):
+        detector.train(resume=tmp_path, epochs=1)
     with pytest.raises(detector.InputError, match="already holds a run"):
         detector.train(data=few_shapes, out=tmp_path, **RUN)
 

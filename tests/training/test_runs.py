@@ -136,3 +136,11 @@ def test_weights_that_cannot_be_downloaded_stop_the_run(few_shapes, tmp_path, mo
     with pytest.raises(detector.InputError, match=r"(?s)ImageNet weights.*no network.*pretrained=false"):
         detector.train(data=few_shapes, out=tmp_path / "run")
     assert not (tmp_path / "run").exists()
+
+
+def test_mixed_precision_and_loader_workers_keep_what_was_learned(trained, few_shapes, tmp_path):
+    keys = {"trainer.precision": "bf16-mixed", "optimizer.learning_rate": 1e-4, "workers": 1}
+    assert (
+        detector.train(data=few_shapes, weights=trained("gridbox"), epochs=1, batch_size=2, out=tmp_path, **keys).map50
+        > 0.6
+    )

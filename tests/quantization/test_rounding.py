@@ -1,0 +1,24 @@
+import torch
+from torch.nn import functional
+
+from detector.models.graph import Step
+from detector.quantization.rounding import PatchMoments, round_weights
+from detector.quantization.simulation import weight_scales
+
+
+def test_rounded_weights_lie_on_the_grid_and_err_less_than_the_nearest_ones():
+    generator = torch.Generator().manual_seed(0)
+    smooth = functional.interpolate(torch.rand(1, 8, 12, 12, generator=generator), scale_factor=4, mode="bilinear")
+    weight, bias = torch.randn(16, 8, 3, 3, generator=generator), torch.zeros(16)
+    expected, scales = torch.conv2d(smooth, weight, bias), weight_scales(weight, bias)
+    nearest = torch.conv2d(smooth, (weight / scales).round() * scales, bias)
+
+    given = {"input": smooth, "weight": weight, "bias": bias, "padding": [0, 0], "dilation": [1, 1], "groups": 1}
+    moments = PatchMoments()
+    for _ in range(8):
+        moments.add(given, generator)
+    round_weights(Step("layer:conv2d", "conv2d.default", given), moments)
+
+    levels = weight / weight_scales(weight, bias)
+    torch.testing.assert_close(levels, levels.round(), atol=1e-3, rtol=0)
+    assert (torch.conv2d(smooth, weight, bias) - expected).norm() < 0.4 * (nearest - expected).norm()
