@@ -8,6 +8,7 @@ from detector.api.config import configure
 from detector.api.load import MODEL_KEY, load_configured
 from detector.core.checking import checked
 from detector.core.console import say
+from detector.core.drawing import load_font
 from detector.core.errors import InputError
 from detector.core.files import output_folder
 from detector.datasets.generated import BUILTIN, builtin_dataset
@@ -21,6 +22,7 @@ from detector.runtime.sources import Source, find_sources
 class _Keys:
     out: Path | None
     draw: bool
+    font: str
     labels: tuple[Literal["coco", "yolo", "kitti"], ...]
 
 
@@ -34,6 +36,7 @@ def predict(**keys: Any) -> Prediction:
         checked(config, PredictOptions),
         sources_of(config["source"]),
     )
+    load_font(own.font)  # a bad one is refused before any work
     predictor = load_configured(config)
     plan, folder = predictor.plan(options), output_folder(own.out, "predict")
     # An earlier run's drawings, inside the source, are not new input.
@@ -41,7 +44,7 @@ def predict(**keys: Any) -> Prediction:
     if (inner / DETECTIONS).exists():
         sources = [source for source in sources if inner not in source.path.resolve().parents] or sources
 
-    outcome = PredictionRun(predictor, plan, folder, own.draw).process(sources, own.labels)
+    outcome = PredictionRun(predictor, plan, folder, own.draw, own.font).process(sources, own.labels)
     if outcome.images:
         beside = [*(["drawings"] if own.draw else []), *(f"{name} labels" for name in own.labels)]
         say(f"Found {outcome.detections} objects in {outcome.images} image{'s' * (outcome.images > 1)}.")

@@ -10,7 +10,7 @@ from hydra.errors import HydraException
 
 from detector.core.errors import InputError
 
-TEXT_KEYS = {"data", "weights", "model", "out", "source", "resume", "calibration", "backbone.name"}
+TEXT_KEYS = {"data", "weights", "model", "out", "source", "resume", "calibration", "font", "backbone.name"}
 LIST_KEYS = {"classes", "drop_classes", "class_names", "labels"}
 BY_CLASS_KEYS = {"rename_classes", "class_weights", "thresholds", "confidence", "merge"}
 

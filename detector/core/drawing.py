@@ -8,8 +8,10 @@ import cv2
 import numpy as np
 
 from detector.core.detections import Detections
+from detector.core.errors import InputError
 from detector.core.placement import Placement
 
+BUILTIN_FONT = "sans"  # OpenCV's own, which has Latin and Cyrillic
 GOLDEN_RATIO = 0.618034
 Colour = tuple[int, int, int]
 
@@ -19,13 +21,17 @@ def class_colour(class_id: int) -> Colour:
     return round(255 * red), round(255 * green), round(255 * blue)
 
 
-def draw_detections(image: np.ndarray, found: Detections, class_names: Sequence[str]) -> np.ndarray:
+def draw_detections(
+    image: np.ndarray, found: Detections, class_names: Sequence[str], font: str = BUILTIN_FONT
+) -> np.ndarray:
     found = found[::-1]  # the best label ends up on top
     labels = [f"{class_names[id_]} {score:.2f}" for id_, score in zip(found.class_ids, found.scores, strict=True)]
-    return draw_boxes(image, found.boxes, found.class_ids, labels)
+    return draw_boxes(image, found.boxes, found.class_ids, labels, font)
 
 
-def draw_boxes(image: np.ndarray, boxes: np.ndarray, class_ids: np.ndarray, labels: Sequence[str]) -> np.ndarray:
+def draw_boxes(
+    image: np.ndarray, boxes: np.ndarray, class_ids: np.ndarray, labels: Sequence[str], font: str = BUILTIN_FONT
+) -> np.ndarray:
     """A copy of the image with an outline for each box and, unless it is empty, its label."""
     drawn = image.copy()
     height, width = image.shape[:2]
@@ -36,7 +42,7 @@ def draw_boxes(image: np.ndarray, boxes: np.ndarray, class_ids: np.ndarray, labe
         cv2.rectangle(drawn, (x1, y1), (x2, y2), class_colour(class_id), thickness)
     for (x1, y1, _, _), class_id, label in zip(corners, class_ids.tolist(), labels, strict=True):
         if label:
-            tag = _tag(label, class_colour(class_id), text_size)[:height, :width]
+            tag = _tag(label, class_colour(class_id), text_size, font)[:height, :width]
             top = min(max(y1 - tag.shape[0], 0), height - tag.shape[0])
             left = min(max(x1, 0), width - tag.shape[1])
             drawn[top : top + tag.shape[0], left : left + tag.shape[1]] = tag
@@ -54,9 +60,21 @@ def contact_sheet(images: Sequence[np.ndarray], columns: int, side: int = 400) -
     return sheet
 
 
+@lru_cache
+def load_font(name: str) -> cv2.FontFace:
+    if name != BUILTIN_FONT:
+        from PIL import ImageFont
+
+        try:
+            ImageFont.FreeTypeFont(name)  # OpenCV would take any file
+        except OSError:
+            raise InputError(f"font={name} is not a TrueType or OpenType file that can be read.") from None
+    return cv2.FontFace(name)
+
+
 @lru_cache(maxsize=1024)
-def _tag(text: str, colour: Colour, size: int) -> np.ndarray:
-    font = cv2.FontFace("sans")  # OpenCV's own, which falls back to its Unicode font
+def _tag(text: str, colour: Colour, size: int, font_name: str) -> np.ndarray:
+    font = load_font(font_name)
     width = cv2.getTextSize((0, 0), text, (0, 0), font, size)[2]
     tag = np.full((round(size * 1.3), width + 4, 3), colour, np.uint8)
     cv2.putText(tag, text, (2, size), (0, 0, 0), font, size)

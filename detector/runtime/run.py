@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 import cv2
@@ -37,8 +38,9 @@ class Prediction:
 
 
 class PredictionRun:
-    def __init__(self, predictor: Predictor, plan: Plan, folder: Path, draw: bool) -> None:
+    def __init__(self, predictor: Predictor, plan: Plan, folder: Path, draw: bool, font: str) -> None:
         self._predictor, self._plan, self._folder, self._draw = predictor, plan, folder, draw
+        self._annotate = partial(draw_detections, class_names=predictor.class_names, font=font)
         self._outcome = Prediction(folder)
         self._open_videos = ExitStack()
 
@@ -82,7 +84,7 @@ class PredictionRun:
                 pixels = frame.pixels if frame.pixels.shape[:2] == frame.size else read_image(source.path)
                 path = self._drawn_path(source)
                 make_folder(path.parent)
-                write_image(path, draw_detections(pixels, found, self._predictor.class_names))
+                write_image(path, self._annotate(pixels, found))
         return results
 
     def _on_video(self, source: Source) -> Iterator[Result]:
@@ -106,9 +108,7 @@ class PredictionRun:
         for count, (pixels, found) in enumerate(track(frames, source.name.name, video.length), start=1):
             if self._draw:
                 writer = writer or self._video_writer(source, video, pixels)
-                writer.write(
-                    cv2.cvtColor(draw_detections(pixels, found, self._predictor.class_names), cv2.COLOR_RGB2BGR)
-                )
+                writer.write(cv2.cvtColor(self._annotate(pixels, found), cv2.COLOR_RGB2BGR))
             yield Result(source.name, count - 1, pixels.shape[:2], found)
         self._open_videos.close()
         # A container's own count is an estimate, so only a real shortfall is a fault.

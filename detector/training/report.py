@@ -1,6 +1,7 @@
 """report.html: one page that needs no other file, no script and no network."""
 
 import base64
+import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -88,6 +89,7 @@ def _by_epoch(history: Sequence[Mapping[str, float]], titles: Mapping[str, str])
 def _chart(title: str, x_label: str, series: Sequence[Series], top: float | None = 1.0) -> dict[str, object]:
     """Lines as fractions of their axes, for the page to draw as SVG."""
     right = max([1.0, *(x for _, xs, _, _ in series for x in xs)])
+    right = 4 * math.ceil(right / 4) if right > 1 else right  # whole epochs at the ticks
     top = top or max([1e-6, *(y for _, _, ys, _ in series for y in ys)])
     lines = [
         {

@@ -64,6 +64,7 @@ def test_help_has_examples_and_every_key(command, capsys):
         ("predict model=notes.onnx source=bare", "notes.onnx"),
         ("predict model=notes.tflite source=bare", "notes.tflite"),
         ("predict model=notes.onnx source=nowhere", "nowhere"),
+        ("predict model=notes.onnx source=bare font=notes.pt", "font=notes.pt"),
         ("evaluate model=notes.pt data=bare", "notes.pt"),
         ("check data=nowhere", "nowhere"),
         ("trian", "Did you mean 'train'"),
