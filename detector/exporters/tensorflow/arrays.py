@@ -14,8 +14,8 @@ class TensorFlowOps(SelectionOps):
         return tf.constant(values)
 
     def sigmoid(self, values: tf.Tensor) -> tf.Tensor:
-        # The converter would make tf.sigmoid of an int8 map an int8 operator, with steps of 1/256.
-        return 1 / (1 + tf.exp(-values))
+        # The converter makes tf.sigmoid of an int8 map, and 1 / (1 + exp) too, an int8 operator with steps of 1/256.
+        return 0.5 / (0.5 + 0.5 * tf.exp(-values))
 
     def exp(self, values: tf.Tensor) -> tf.Tensor:
         return tf.exp(values)

@@ -17,13 +17,14 @@ CHANNELS_LAST = (0, 3, 1, 2)  # where each of torch's axes goes
 def lower(graph: Graph, images: tf.Tensor, ranges: Mapping[str, tuple[float, float]]) -> dict[str, tf.Tensor]:
     """Each range becomes a fake-quant node, which the converter takes as final."""
     require_operators(graph, OPERATORS, "TFLite export")
+    relus = {step.name for step in graph.steps if step.kind in ("relu", "relu6")}
 
     def rounded(name: str, values: tf.Tensor) -> tf.Tensor:
         return tf.quantization.fake_quant_with_min_max_args(values, *ranges[name]) if name in ranges else values
 
     def execute(step: Step, arguments: Arguments) -> tf.Tensor:
         try:
-            return rounded(step.name, OPERATORS[step.kind](arguments))
+            return rounded(step.name, OPERATORS[step.kind](arguments | {"after_relu": step.inputs[0] in relus}))
         except NotImplementedError as error:
             raise InputError(
                 f"The layer {step.layer} uses {step.kind} with {error}, which TFLite export does not support."
@@ -51,11 +52,8 @@ def _max_pool(given: Arguments) -> tf.Tensor:
         raise NotImplementedError("ceil_mode or dilation")
     # Padding with the lowest float would widen the int8 range. After a ReLU zeros cannot win, and
     # elsewhere a mirrored edge repeats values that the window holds anyway.
-    source = given["self"].op
-    source = source.inputs[0].op if source.type.startswith("FakeQuant") else source
-    images, padding = _padded(
-        given["self"], size, given | {"stride": stride}, "CONSTANT" if "Relu" in source.type else "SYMMETRIC"
-    )
+    mode = "CONSTANT" if given["after_relu"] else "SYMMETRIC"
+    images, padding = _padded(given["self"], size, given | {"stride": stride}, mode)
     return tf.nn.max_pool2d(images, size, stride, padding)
 
 
