@@ -53,23 +53,18 @@ def int8(bench: Bench) -> None:
         report(f"{dataset}, resnet18, gridbox", f"{dataset}-gridbox", gridbox)
     mobilenets = {
         "bccd, mobilenetv2, yolo": ("bccd-imagenet", "bccd", f"epochs={FROM_IMAGENET['bccd']}"),
-        "aquarium, mobilenetv2, yolo": (
-            "aquarium-imagenet",
-            "aquarium",
-            f"epochs={FROM_IMAGENET['aquarium']}",
-        ),
         "bccd, mobilenetv4, gridbox": (
             "bccd-v4",
             "bccd",
             "head=gridbox",
             "backbone=mobilenetv4",
-            "epochs=10",
+            "epochs=5",
         ),
     }
     for title, (name, dataset, *keys) in mobilenets.items():
         model = bench.train(name, dataset, *keys)[2]
         float_map = report(title, name, model)
-        tuned = bench.train(f"{name}-qat", dataset, f"weights={model}", "qat=true")[2]
+        tuned = bench.train(f"{name}-qat", dataset, f"weights={model}", "qat=true", "epochs=2")[2]
         report("the same after `qat=true`", f"{name}-qat", tuned, float_map=float_map)
 
 
@@ -79,7 +74,7 @@ def gridbox(bench: Bench) -> None:
         f"{name}, {epochs} epochs": (f"{name}-gridbox", name, f"epochs={epochs}")
         for name, epochs in GRIDBOX_EPOCHS.items()
     }
-    runs["bccd at 544×960, 4 epochs"] = "bccd-large", "bccd", "epochs=4", "image_size=[544,960]"
+    runs["bccd at 544×960, 4 epochs"] = "bccd-large", "bccd", "epochs=4", "image_size=[544,960]", "validate_every=4"
     for title, (name, dataset, *keys) in runs.items():
         measured, score, _ = bench.train(name, dataset, "head=gridbox", "backbone=resnet18", *keys)
         row(title, f"{score:.3f}", f"{measured.seconds:.0f}")

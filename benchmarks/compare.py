@@ -15,7 +15,7 @@ HERE = Path(__file__).resolve().parent
 OURS = (sys.executable, HERE / "ours.py")
 # For each dataset, the epochs of each run. The first is the model that is exported and timed.
 FINE_TUNING = {"bccd": (5,), "aquarium": (9, 24)}
-FROM_IMAGENET = {"bccd": 12, "aquarium": 18}
+FROM_IMAGENET = {"bccd": 8, "aquarium": 18}
 
 
 def peer(bench: Bench, name: str, *arguments: object) -> Measured:
