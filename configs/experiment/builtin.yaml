@@ -4,4 +4,4 @@ defaults:
   - override /backbone: csp_n
 
 image_size: 128
-epochs: 10
+epochs: 12
