@@ -30,12 +30,12 @@ logger_options: {}    # that logger's arguments
 
 optimizer:
   learning_rate: 0.002
-  backbone_factor: null  # each part's rate, relative to that: 1 if it was trained before, 3 if it is new
+  backbone_factor: null  # each part's rate, relative to that: 1 from a detector, 1.5 from ImageNet, 7 if new
   neck_factor: null
-  head_factor: 3.0
+  head_factor: 5.0
   weight_decay: 0.02
   warmup: 0.05           # share of the steps
-  ema: 0.05              # share of the steps so far that the averaged weights look back over
+  ema: 0.12              # share of the steps so far that the averaged weights look back over
 
 augment:
   mosaic: 0.9       # chance that an image is made of four
@@ -47,7 +47,7 @@ augment:
   hue: 0.015        # of a full turn
   saturation: 0.4
   brightness: 0.3
-  calm: 0.25        # the last share of the run: no mosaic, and a third of the scaling
+  calm: 0.15        # the last share of the run: no mosaic, and a third of the scaling
 
 trainer:            # any argument of Lightning's Trainer
   accelerator: auto

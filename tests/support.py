@@ -1,6 +1,8 @@
 from pathlib import Path
 
 import numpy as np
+import pytest
+import torch
 
 from detector.api.config import compose
 from detector.core.boxes import ious
@@ -17,8 +19,10 @@ ALL_HEADS = [*OWN_HEADS, "toy"]
 BACKBONES = sorted(file.stem for file in (CONFIGS / "backbone").glob("*.yaml") if file.stem != "timm")
 TINY_RUN = {"backbone": "csp_n", "image_size": 64, "batch_size": 2}
 
+needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 
-def untrained(head, backbone="csp_n", size=(64, 96), classes=("a", "b", "c"), **choices):
+
+def untrained(head, backbone="csp_n", size=(64, 96), classes=("a", "b", "c"), spec=(), **choices):
     """A network with random weights, its card and its config."""
     from detector.models.backbones import BackboneSpec
     from detector.models.network import Architecture, Network
@@ -26,7 +30,7 @@ def untrained(head, backbone="csp_n", size=(64, 96), classes=("a", "b", "c"), **
     config = compose("train", choices or {"head": head, "backbone": backbone})
     settings = config["head"]
     card = ModelCard(classes, size, settings["resize"], head, settings["coder"])
-    architecture = Architecture(checked(config["backbone"], BackboneSpec), settings["neck"], head)
+    architecture = Architecture(checked(config["backbone"] | dict(spec), BackboneSpec), settings["neck"], head)
     return Network(architecture, card).eval(), card, config
 
 

@@ -3,3 +3,4 @@ defaults:
   - _self_
 
 name: mobilenetv2_100.ra_in1k
+activation: silu

@@ -10,7 +10,7 @@ coder:
 loss:
   box: 3.0
   objectness: 1.0
-  classes: 0.5
+  classes: 0.25
 merging:
   method: nms
   iou: 0.6

@@ -49,7 +49,7 @@ def load_configured(config: Mapping[str, Any]) -> Predictor:
     import torch
 
     from detector.models.checkpoint import read_checkpoint
-    from detector.quantization.simulation import checkpoint_predictor
+    from detector.quantization.inference import checkpoint_predictor
 
     if keys.threads:
         torch.set_num_threads(keys.threads)

@@ -24,8 +24,8 @@ from detector.exporters.tflite_file import Converter
 from detector.models import tracing
 from detector.models.checkpoint import Checkpoint
 from detector.quantization.calibration import calibrate, canvases, spread
+from detector.quantization.inference import reference_predictor
 from detector.quantization.layout import integer_graph
-from detector.quantization.simulation import checkpoint_predictor
 from detector.runtime.backend import SIZE_MULTIPLE
 from detector.runtime.exported import load_exported
 
@@ -90,7 +90,7 @@ def export_checkpoint(
         contents = inspect_file(draft)
         say(f"{blueprint.precision} {blueprint.format}, target={card.target}: {contents.describe()}")
         if settings.parity.enabled:
-            reference = checkpoint_predictor(checkpoint, replace(card, target="raw"), torch.device("cpu"))
+            reference = reference_predictor(checkpoint, replace(card, target="raw"))
             paths, labels = (spread(each, settings.parity.images) for each in (images.parity, images.labels))
             exported = load_exported(draft, core_count())
             parity = check_parity(

@@ -10,6 +10,10 @@ from functools import cached_property
 from typing import Any
 
 INPUT = "images"
+PLAIN_OPERATORS = {
+    "conv2d", "silu", "relu", "relu6", "hardtanh", "hardswish", "hardsigmoid", "sigmoid",
+    "add", "mul", "cat", "mean", "max_pool2d", "upsample_nearest2d",
+}  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -34,6 +38,13 @@ class Step:
     def layer(self) -> str:
         return self.name.partition(":")[0]
 
+    @property
+    def is_plain(self) -> bool:
+        """A common operator, in its common form."""
+        given = self.arguments
+        is_rare = self.operator in ("conv2d.padding", "mean.default") or given.get("alpha", 1) != 1
+        return self.kind in PLAIN_OPERATORS and not is_rare and not given.get("output_size")
+
     @cached_property
     def inputs(self) -> list[str]:
         return [ref.name for ref in _refs(list(self.arguments.values()))]
@@ -46,6 +57,11 @@ Execute = Callable[[Step, dict[str, Any]], Any]
 class Graph:
     steps: list[Step]
     outputs: dict[str, str]  # the step behind each map
+
+    @property
+    def is_plain(self) -> bool:
+        """Such a graph holds no size, so one trace serves every batch and shape."""
+        return all(step.is_plain for step in self.steps)
 
     @cached_property
     def consumers(self) -> dict[str, list[Step]]:

@@ -12,23 +12,19 @@ from torch.nn import functional
 from detector.coding.decoding import Output
 from detector.core.card import Size
 from detector.models.arrays import as_input
-from detector.models.graph import Step
+from detector.models.graph import Execute, Graph, Step
 from detector.models.heads.head import Maps
 from detector.models.network import Network
 from detector.models.tracing import execute, fold, trace
+from detector.runtime.backend import Backend
 
 Forward = Callable[[Tensor], Maps]
 
-# A graph of these alone holds no size, so one trace serves every batch and shape.
-SHAPE_FREE = {
-    "conv2d", "silu", "relu", "relu6", "hardtanh", "hardswish", "hardsigmoid", "sigmoid",
-    "add", "mul", "cat", "mean", "max_pool2d", "upsample_nearest2d",
-}  # fmt: skip
 ACTIVATIONS = {"silu", "relu", "hardswish", "hardtanh"}
 BATCH_PIXELS = {"cpu": 4 * 320 * 320, "cuda": 16 * 640 * 640, "mps": 8 * 640 * 640}
 
 
-class TorchBackend:
+class TorchBackend(Backend):
     fixed_size: Size | None = None
     channels_last = True
 
@@ -50,11 +46,16 @@ def best_device() -> torch.device:
 def fast_forward(network: Network, size: Size) -> Forward:
     """What the network computes in evaluation mode, as its weights are now."""
     graph = trace(network, size)
-    if not {step.kind for step in graph.steps} <= SHAPE_FREE:
+    if not graph.is_plain:
         return network.eval()
     graph = fold(graph)
+    return partial(graph.run, execute=quick_execute(graph))
+
+
+def quick_execute(graph: Graph) -> Execute:
+    """For the steps of a folded graph that need no gradients."""
     disposable = {step.name for step in graph.steps if step.kind == "conv2d" and graph.only_consumer(step.name)}
-    return partial(graph.run, execute=partial(_execute_quickly, disposable=disposable))
+    return partial(_execute_quickly, disposable=disposable)
 
 
 def _execute_quickly(step: Step, arguments: dict[str, Any], disposable: set[str]) -> Tensor:

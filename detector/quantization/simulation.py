@@ -6,14 +6,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from detector.core.card import ModelCard, Size
+from detector.core.card import Size
 from detector.models import tracing
-from detector.models.checkpoint import Checkpoint, Ranges
+from detector.models.checkpoint import Ranges
 from detector.models.graph import Step
 from detector.models.network import Network
-from detector.models.torch_backend import Forward, TorchBackend, best_device, fast_forward
+from detector.models.torch_backend import Forward
 from detector.quantization.layout import MOVES, affine, integer_graph
-from detector.runtime.predictor import Predictor
 
 WEIGHT_LEVELS = 127
 
@@ -56,16 +55,3 @@ class _Round(torch.autograd.Function):
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
         return torch.ops.aten.hardtanh_backward(gradient, *context.saved_tensors, *context.limits), None, None
-
-
-def inference_forward(network: Network, size: Size, ranges: Ranges | None) -> Forward:
-    """With ranges, what the int8 file will compute; without, the float network."""
-    return simulate(network, size, ranges) if ranges else fast_forward(network, size)
-
-
-def checkpoint_predictor(
-    checkpoint: Checkpoint, card: ModelCard | None = None, device: torch.device | None = None
-) -> Predictor:
-    card, device = card or checkpoint.card, device or best_device()
-    forward = inference_forward(checkpoint.network().to(device), card.image_size, checkpoint.description.ranges)
-    return Predictor(TorchBackend(forward, device, card.image_size), card)

@@ -20,6 +20,10 @@ class Backend(Protocol):
         """The outputs, in the file's order, for (batch, height, width, 3) uint8 RGB. Safe across threads."""
         ...
 
+    def for_two_callers(self) -> "Backend":
+        """The same network, set up for two threads that both keep it busy."""
+        return self
+
 
 @dataclass(frozen=True)
 class InputFormat:
@@ -34,7 +38,8 @@ class InputFormat:
         if not self.channels_last:
             canvases = canvases.transpose(0, 3, 1, 2)
         if self.dtype.kind == "f":
-            planes = np.multiply(np.ascontiguousarray(canvases), np.float32(1 / 255))
+            planes = np.ascontiguousarray(canvases).astype(np.float32)
+            planes *= np.float32(1 / 255)
             return planes.astype(self.dtype, copy=False)
         limits = np.iinfo(self.dtype)
         if abs(self.scale * 255 - 1) < 1e-4 and self.zero_point == limits.min:

@@ -13,13 +13,13 @@ from ai_edge_litert.interpreter import Interpreter
 from detector.coding.decoding import Output
 from detector.core.card import METADATA_KEY, Size
 from detector.core.errors import InputError, first_line
-from detector.runtime.backend import InputFormat
+from detector.runtime.backend import Backend, InputFormat
 
 STDERR = 2
 _silencing = threading.Lock()
 
 
-class LiteRtBackend:
+class LiteRtBackend(Backend):
     def __init__(self, path: Path, threads: int) -> None:
         content = path.read_bytes()
         try:

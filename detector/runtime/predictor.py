@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -58,6 +59,8 @@ class Predictor:
         self.backend = backend
         self.card = card
         self._read = build_reader(card, backend.channels_last)
+        # glibc keeps freed blocks as large as the largest it has freed, so no image has to fault its pages in anew.
+        np.empty(30 << 20, np.uint8)
 
     @property
     def class_names(self) -> list[str]:
@@ -66,6 +69,11 @@ class Predictor:
     @property
     def image_size(self) -> Size:
         return self.card.image_size
+
+    @cached_property
+    def streaming(self) -> "Predictor":
+        """The same model, for two threads at once: one decodes and merges while the other is in the network."""
+        return Predictor(self.backend.for_two_callers(), self.card)
 
     def predict(self, image: "str | os.PathLike[str] | np.ndarray | Image", **options: Any) -> Detections:
         """Find the objects in an image file, an RGB array or a PIL image. Options are `detector predict`'s."""
@@ -80,10 +88,11 @@ class Predictor:
         return Plan.of(options, self.card, fixed_shape=self.backend.fixed_size is not None)
 
     def stream(self, images: Iterable[Any], plan: Plan) -> Iterator[Detections]:
-        def detect(batch: list[Any]) -> list[Detections]:
-            return self.detect([self.frame(image, plan) for image in batch], plan)
+        streaming = self.streaming
 
-        # Two threads, so that one batch is decoded and merged while the other is in the network.
+        def detect(batch: list[Any]) -> list[Detections]:
+            return streaming.detect([self.frame(image, plan) for image in batch], plan)
+
         for found in map_ahead(detect, batched(images, 1 if plan.tile else self.backend.batch_size), threads=2):
             yield from found
 

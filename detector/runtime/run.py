@@ -46,6 +46,8 @@ class PredictionRun:
 
     def process(self, sources: Sequence[Source], label_formats: Sequence[str]) -> Prediction:
         self._refuse_to_overwrite(sources)
+        if len(sources) > self._predictor.backend.batch_size or any(source.is_video for source in sources):
+            self._predictor = self._predictor.streaming
         per_file = set(label_formats) - {"coco"}
         require_distinct_stems([source.name for source in sources if per_file or source.is_video])
         images, videos = ([each for each in sources if each.is_video == wanted] for wanted in (False, True))

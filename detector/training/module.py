@@ -18,14 +18,17 @@ from detector.models.arrays import as_input
 from detector.models.checkpoint import Description, own_entry
 from detector.models.heads.head import Targets
 from detector.models.network import Network
-from detector.models.torch_backend import Forward, TorchBackend
-from detector.quantization.simulation import inference_forward, simulate
+from detector.models.torch_backend import Forward
+from detector.quantization.inference import fastest_backend
+from detector.quantization.simulation import simulate
 from detector.runtime.options import PredictOptions
 from detector.runtime.predictor import Frame, Predictor
 from detector.training.batches import Batches, Cursor, Place, loader
 from detector.training.cache import ImageCache
+from detector.training.freezing import with_frozen_layers_folded
 from detector.training.optimizer import build_optimizer
 from detector.training.recipe import Schedule
+from detector.training.replay import can_replay, recorded
 from detector.training.settings import Optimisation
 
 DIVERGED = 1000  # times the first step's loss
@@ -66,7 +69,7 @@ class DetectorModule(pl.LightningModule):
         self.validation: Validation | None = None  # this epoch's, if it had one
         self._epoch_losses: dict[str, list[float]] = defaultdict(list)
         self._first_loss: float | None = None
-        self._simulation: Forward | None = None
+        self._stand_in: Forward | None = None  # trains the network's own parameters
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
         return build_optimizer(self.network, self.job.optimisation)
@@ -78,14 +81,21 @@ class DetectorModule(pl.LightningModule):
         """One step on every rank, whatever its share of the images, so that none waits for another."""
         return [0]
 
-    def on_train_start(self) -> None:
-        if self.job.description.ranges:
-            self._simulation = simulate(self.network, self.job.card.image_size, self.job.description.ranges)
+    def on_fit_start(self) -> None:
+        """Before the loader starts: CUDA cannot record while another thread pins memory."""
+        size, ranges = self.job.card.image_size, self.job.description.ranges
+        if ranges:
+            self._stand_in = simulate(self.network, size, ranges)
+        elif can_replay(self.network, size, self.trainer):
+            canvases = torch.zeros(self.job.schedule.batch_size, *size, 3, dtype=torch.uint8)
+            self._stand_in = recorded(self.network, canvases, self.trainer)
+        elif self.device.type == "cpu":
+            self._stand_in = with_frozen_layers_folded(self.network, size)
 
     def training_step(self, batch: tuple[Tensor, Targets], batch_index: int) -> Tensor:
         pixels, targets = batch
         self._advance(batch_index)
-        maps = (self._simulation or self.network)(as_input(pixels, self.device))
+        maps = (self._stand_in or self.network)(as_input(pixels, self.device))
         with torch.autocast(self.device.type, enabled=False):
             terms = self.job.batches.criterion.losses({name: each.float() for name, each in maps.items()}, targets)
         losses = torch.stack(list(terms.values()))
@@ -94,8 +104,7 @@ class DetectorModule(pl.LightningModule):
 
     def validation_step(self, *_: object) -> None:
         card, images = self.job.card, self.job.validation
-        forward = inference_forward(self.network, card.image_size, self.job.description.ranges)
-        predictor = Predictor(TorchBackend(forward, self.device, card.image_size), card)
+        predictor = Predictor(fastest_backend(self.network, card.image_size, self.job.description.ranges), card)
         own = range(self.global_rank, len(images), self.trainer.world_size)
         frames = (
             images.samples[i].path

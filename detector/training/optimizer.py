@@ -15,7 +15,7 @@ from detector.models.network import Network
 from detector.training.settings import Optimisation
 
 RELATIVE_RATE = 5.0  # at a learning rate of 0.002, a kernel moves by 1% a step
-LINEAR_MAP_FACTOR = 1 / 6  # nothing squashes a linear map, so a step moves its boxes by whole pixels
+LINEAR_MAP_FACTOR = 0.1  # nothing squashes a linear map, so a step moves its boxes by whole pixels
 MUON_RANKS = range(8, 257)  # above this, orthogonalising would cost a CPU more than the backward pass
 NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)  # Keller Jordan's coefficients
 NEWTON_SCHULZ_STEPS = 3
@@ -56,7 +56,7 @@ def build_optimizer(network: Network, settings: Optimisation) -> torch.optim.Opt
 
 class MuonWithAdamW(torch.optim.AdamW):
     def __init__(self, groups: list[dict[str, Any]]) -> None:
-        super().__init__(groups, betas=(0.9, 0.99), fused=True)
+        super().__init__(groups, betas=(0.85, 0.99), fused=True)
         self._step_supports_amp_scaling = False  # so that fp16's scaler skips a step that overflowed
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:

@@ -1,6 +1,7 @@
 """From settings and a dataset to a network that is ready to train, and the job that trains it."""
 
 from dataclasses import replace
+from enum import Enum
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +26,14 @@ from detector.training.module import Job
 from detector.training.settings import TrainSettings
 
 GIBIBYTE = 1 << 30
-NEW_PART_FACTOR = 3.0
+
+
+class Origin(Enum):
+    """Where a part's first weights come from. The further they have to go, the higher their learning rate."""
+
+    DETECTOR = 1.0
+    CLASSIFIER = 1.5
+    RANDOM = 7.0
 
 
 def new_model(
@@ -34,8 +42,8 @@ def new_model(
     source: Checkpoint | None,
     data_keys: dict[str, Any],
     **card_fields: Any,
-) -> tuple[Network, ModelCard, Description, set[str]]:
-    """The untrained model of a new run, and the parts of it that have been trained before."""
+) -> tuple[Network, ModelCard, Description, dict[str, Origin]]:
+    """The untrained model of a new run, and the origin of each part that has been trained before."""
     card = replace(_card(settings, dataset), **card_fields)
     architecture = Architecture(settings.backbone, settings.head.neck, settings.head.name)
     brings_backbone = source is not None and source.description.architecture.backbone.name == settings.backbone.name
@@ -43,11 +51,12 @@ def new_model(
     torch.manual_seed(settings.seed)
     network = Network(architecture, card, False if brings_backbone else pretrained)
 
-    trained = {"backbone"} if settings.backbone.family == "timm" and pretrained and not brings_backbone else set()
+    from_imagenet = settings.backbone.family == "timm" and pretrained and not brings_backbone
+    trained = {"backbone": Origin.CLASSIFIER} if from_imagenet else {}
     if source:
         transfer = transfer_weights(source, network, card)
         say(transfer.report)
-        trained |= transfer.whole_parts
+        trained |= dict.fromkeys(transfer.whole_parts, Origin.DETECTOR)
     if not trained:
         say("Starting from random weights.")
 
@@ -61,10 +70,10 @@ def new_model(
     return network, card, Description(architecture, data_keys, ranges), trained
 
 
-def fitted_to_start(settings: TrainSettings, trained: set[str]) -> TrainSettings:
+def fitted_to_start(settings: TrainSettings, trained: dict[str, Origin]) -> TrainSettings:
     """What was trained before is frozen early on and moves slowly. What is new moves fast."""
     given = settings.optimizer
-    backbone, neck = (1.0 if part in trained else NEW_PART_FACTOR for part in ("backbone", "neck"))
+    backbone, neck = (trained.get(part, Origin.RANDOM).value for part in ("backbone", "neck"))
     optimizer = replace(given, backbone_factor=given.backbone_factor or backbone, neck_factor=given.neck_factor or neck)
     if settings.freeze is None:
         settings = replace(settings, freeze=4 if "backbone" in trained and not settings.qat else 0)

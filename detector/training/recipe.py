@@ -14,11 +14,12 @@ from detector.training.settings import TrainSettings
 
 FEWEST_BATCHES = 8  # in an epoch: a tiny dataset is repeated, or it would never get enough steps
 FEWEST_STEPS = 400  # in a run, before batches are halved
+ENOUGH_STEPS = 2000  # in a run, before a GPU takes larger batches
 MOST_TILES = 4  # of each frame in an epoch
 SMALL_OBJECT = 20  # input pixels: tiles are scaled so that three objects in four are larger
 MOST_RARITY = 30
 LAST_RATE = 0.02
-FULL_RATE_STEPS = 500
+FULL_RATE_STEPS = 250
 
 
 @dataclass(frozen=True)
@@ -69,12 +70,12 @@ def plan_schedule(
 
 
 def _batch_size(views: int, epochs: int, canvas: Size, device: str) -> int:
-    """Small batches make more steps of the same images, which a short run needs. A GPU needs more to be busy."""
+    """A short run needs steps more than it needs a busy GPU, so its batches are as small there as on a CPU."""
     is_large = canvas[0] * canvas[1] > 512 * 512
-    if device == "cpu":
-        is_short = views >= 8 * FEWEST_BATCHES and views * epochs < 8 * FEWEST_STEPS
-        return 4 if is_large or is_short else 8
-    return 8 if views < 200 else 16 if views < 2000 or is_large else 32
+    is_short = views >= 8 * FEWEST_BATCHES and views * epochs < 8 * FEWEST_STEPS
+    larger = () if device == "cpu" else (8, 16) if is_large else (16, 32)
+    affordable = [size for size in larger if views * epochs >= size * ENOUGH_STEPS]
+    return max(affordable, default=4 if is_large or is_short else 8)
 
 
 def _epochs(views: int, qat: bool) -> int:

@@ -13,7 +13,7 @@ from detector.core.files import output_folder, write_json, write_text
 from detector.datasets.dataset import Dataset
 from detector.evaluation.metrics import EVALUATION_CONFIDENCE, has_objects, measure
 from detector.models.checkpoint import Checkpoint, read_checkpoint
-from detector.quantization.simulation import checkpoint_predictor
+from detector.quantization.inference import checkpoint_predictor
 from detector.training import machine
 from detector.training.averaging import RunSizedAverage
 from detector.training.module import DetectorModule, Job, Validation

@@ -17,8 +17,10 @@ from detector.exporters.tensorflow.lowering import lower
 from detector.exporters.tflite_file import as_request, labelled
 from detector.models import tracing
 from detector.models.arrays import as_input
-from detector.models.torch_backend import fast_forward
+from detector.models.compiled_backend import CompiledBackend
+from detector.models.torch_backend import TorchBackend, fast_forward
 from detector.quantization.calibration import calibrate
+from detector.quantization.inference import fastest_backend
 from detector.quantization.layout import integer_graph
 from detector.runtime.exported import open_backend
 from tests.support import BACKBONES, OWN_HEADS, untrained
@@ -61,11 +63,27 @@ def assert_same_maps(maps, network):
         np.testing.assert_allclose(maps[name], expected, atol=1e-3)
 
 
+def assert_runs_as_checkpoint(network, kind=CompiledBackend):
+    backend = fastest_backend(network, (32, 64), None)  # not the size that it is then given
+    assert isinstance(backend, kind)
+    outputs = backend.for_two_callers().run(CANVASES[:2])
+    assert_same_maps({name: each.real()[:1].transpose(0, 3, 1, 2) for name, each in outputs.items()}, network)
+
+
+@pytest.mark.parametrize(
+    ("name", "kind"), [("mobilenetv3_small_050", CompiledBackend), ("test_convnext", TorchBackend)]
+)
+def test_other_timm_backbones_run_as_checkpoints(name, kind):
+    assert_runs_as_checkpoint(lively("gridbox", "timm", spec={"name": name})[0], kind)
+
+
 @pytest.mark.parametrize("head", OWN_HEADS)
 @pytest.mark.parametrize("backbone", BACKBONES)
 def test_every_backbone_exports_with_every_head(tmp_path, backbone, head):
     network, card = lively(head, backbone)
     assert_same_maps(fast_forward(network, card.image_size)(as_input(CANVASES[:1])), network)
+
+    assert_runs_as_checkpoint(network)
 
     write_onnx(tmp_path / "model.onnx", network, blueprint(network, card, "onnx"), None)
     outputs = open_backend(tmp_path / "model.onnx", 2).run(CANVASES[:1])

@@ -22,15 +22,15 @@ def test_a_version_1_card_is_read_whole():
 
 
 @pytest.mark.parametrize(
-    ("head", "backbone", "digest"),
+    ("head", "backbone", "activation", "digest"),
     [
-        ("yolo", "csp_n", "0499397835c4"),
-        ("gridbox", "resnet18", "ca62fa39b942"),
-        ("yolo", "mobilenetv2", "e6d0db0c0e6e"),
+        ("yolo", "csp_n", "silu", "0499397835c4"),
+        ("gridbox", "resnet18", "relu", "ca62fa39b942"),
+        ("yolo", "mobilenetv2", "relu", "e6d0db0c0e6e"),
     ],
 )
-def test_tensors_and_ranges_keep_their_names(head, backbone, digest):
-    network, card, _ = untrained(head, backbone)
+def test_tensors_and_ranges_keep_their_names(head, backbone, activation, digest):
+    network, card, _ = untrained(head, backbone, spec={"activation": activation})
     names = [f"{name} {list(tensor.shape)}" for name, tensor in network.state_dict().items()]
     names += [step.name for step in integer_graph(trace(network, card.image_size)).steps]
     assert hashlib.sha256("\n".join(sorted(names)).encode()).hexdigest()[:12] == digest

@@ -9,12 +9,13 @@ from hypothesis import strategies as st
 from detector.coding.decoding import Output
 from detector.core.boxes import ious
 from detector.core.card import ModelCard
+from detector.runtime.backend import Backend
 from detector.runtime.predictor import Predictor
 from detector.runtime.tiling import tile_windows
 from detector.runtime.tta import View
 
 
-class RectangleFinder:
+class RectangleFinder(Backend):
     batch_size, channels_last = 1, False
 
     def __init__(self, fixed_size, sides=(6, 10_000)):

@@ -34,6 +34,7 @@ def lower(graph: Graph, images: tf.Tensor, ranges: Mapping[str, tuple[float, flo
 
 
 def _convolution(given: Arguments) -> tf.Tensor:
+    given = _on_pixel_pairs(given)
     kernel, dilation = given["weight"].transpose(2, 3, 1, 0), _pair(given["dilation"])
     reach = [(size - 1) * gap + 1 for size, gap in zip(kernel.shape, dilation, strict=False)]
     images, padding = _padded(given["input"], reach, given)
@@ -44,6 +45,21 @@ def _convolution(given: Arguments) -> tf.Tensor:
     else:
         result = tf.nn.conv2d(images, kernel, strides, padding, dilations=dilation)
     return tf.nn.bias_add(result, given["bias"])
+
+
+def _on_pixel_pairs(given: Arguments) -> Arguments:
+    """int8 kernels take channels in eights, so YOLOv5's stem is twice as fast on pairs of pixels, of six channels."""
+    (_, height, width, channels), (filters, _, rows, columns) = given["input"].shape, given["weight"].shape
+    stride, padding = _pair(given["stride"]), _pair(given["padding"])
+    is_plain = given["groups"] == 1 and _pair(given["dilation"]) == [1, 1]
+    if channels != 3 or not is_plain or any(length % 2 for length in (width, columns, stride[1], padding[1])):
+        return given
+    return given | {
+        "input": tf.reshape(given["input"], (-1, height, width // 2, 6)),
+        "weight": given["weight"].transpose(0, 2, 3, 1).reshape(filters, rows, -1, 6).transpose(0, 3, 1, 2),
+        "stride": [stride[0], stride[1] // 2],
+        "padding": [padding[0], padding[1] // 2],
+    }
 
 
 def _max_pool(given: Arguments) -> tf.Tensor:

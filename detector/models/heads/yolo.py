@@ -77,6 +77,7 @@ class YoloCriterion(Criterion):
             # Objectness learns how good a slot's box is. A slot that two objects claim follows the nearer.
             quality = torch.zeros_like(objectness).scatter_reduce(0, indices, iou, "amax")
             weights = targets["weights"] * (iou >= quality[indices])
+            quality = quality.square()  # so that exact boxes rank well above loose ones
             counted = targets["background"].float().scatter_reduce(0, indices, weights, "amax", include_self=False)
         true_classes = one_hot(targets["class_ids"], self.coder.class_count).float()
         sums = {

@@ -1,0 +1,26 @@
+from dataclasses import replace
+
+import pytest
+
+from detector.api.config import compose
+from detector.core.checking import checked
+from detector.training.recipe import plan_schedule
+from detector.training.settings import TrainSettings
+from tests.support import sample, untrained
+
+
+@pytest.mark.parametrize(
+    ("images", "epochs", "size", "on_cpu", "on_gpu"),
+    [
+        (205, 5, 320, 4, 4),
+        (448, None, 320, 8, 8),
+        (2000, None, 320, 8, 16),
+        (9000, None, 320, 8, 32),
+        (9000, None, 640, 4, 16),
+    ],
+)
+def test_a_gpu_takes_larger_batches_only_in_a_long_run(images, epochs, size, on_cpu, on_gpu):
+    settings = replace(checked(compose("train", {}), TrainSettings), epochs=epochs)
+    card, train = untrained("yolo", size=(size, size))[1], [sample([], [])] * images
+    sizes = [plan_schedule(settings, card, train, train[:9], device, 1).batch_size for device in ("cpu", "cuda")]
+    assert sizes == [on_cpu, on_gpu]
