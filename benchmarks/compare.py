@@ -5,17 +5,19 @@ The peer is installed into a virtual environment of its own. All of it takes abo
 
 import shutil
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 import cv2
 from harness import DETECTOR, Bench, Measured, header, parse_arguments, row
 
 PEER_REQUIREMENT = "ultralytics[export-base,export-litert]==8.4.190"
+TURNS = 3
 HERE = Path(__file__).resolve().parent
 OURS = (sys.executable, HERE / "ours.py")
 # For each dataset, the epochs of each run. The first is the model that is exported and timed.
-FINE_TUNING = {"bccd": (5,), "aquarium": (9, 24)}
-FROM_IMAGENET = {"bccd": 8, "aquarium": 18}
+FINE_TUNING = {"bccd": (5,), "aquarium": (9, 30)}
+FROM_IMAGENET = {"bccd": 8, "aquarium": 20}
 
 
 def peer(bench: Bench, name: str, *arguments: object) -> Measured:
@@ -59,6 +61,12 @@ def exports(bench: Bench, dataset: str, kind: str) -> tuple[Measured, Measured, 
     arguments = peer_training(bench, dataset).printed("model"), peer_data(bench, dataset)
     theirs = peer(bench, f"{dataset}-{kind}", "export", *arguments, "--format", kind.replace("tflite", "litert"))
     return ours, theirs, file, theirs.printed("model")
+
+
+def in_turns(*sides: Callable[[int], Measured], key: Callable[[Measured], float]) -> list[Measured]:
+    """Each side's median run. Taking turns, they meet the same changes in a shared machine's speed."""
+    turns = [[side(turn) for side in sides] for turn in range(TURNS)]
+    return [sorted(runs, key=key)[TURNS // 2] for runs in zip(*turns, strict=True)]
 
 
 def compare(title: str, ours: float, theirs: float, unit: str) -> None:
@@ -108,18 +116,13 @@ def commands(bench: Bench) -> None:
         theirs = peer(bench, f"{dataset}-val", "val", their_file, peer_data(bench, dataset))
         compare(f"evaluate int8, {dataset}", ours.seconds, theirs.seconds, "s")
 
-    (*_, our_file, their_file), image = (
-        exports(bench, "bccd", "tflite"),
-        min(val_images(bench, "bccd").glob("*.jpg")),
+    *_, our_file, their_file = exports(bench, "bccd", "tflite")
+    image = min(val_images(bench, "bccd").glob("*.jpg"))
+    ours, theirs = in_turns(
+        lambda turn: bench.measure(f"start-{turn}", *DETECTOR, "predict", f"model={our_file}", f"source={image}"),
+        lambda turn: peer(bench, f"start-{turn}", "predict", their_file, image),
+        key=lambda each: each.seconds,
     )
-    starts = [
-        (
-            bench.measure(f"start-{index}", *DETECTOR, "predict", f"model={our_file}", f"source={image}"),
-            peer(bench, f"start-{index}", "predict", their_file, image),
-        )
-        for index in range(3)
-    ]
-    ours, theirs = (sorted(side, key=lambda each: each.seconds)[1] for side in zip(*starts, strict=True))
     compare("predict one image, int8", ours.seconds, theirs.seconds, "s")
     compare("its peak memory", ours.peak_mib, theirs.peak_mib, "MiB")
     row("--help", f"{bench.measure('help', *DETECTOR, 'train', '--help').seconds:.2f} s", "", "")
@@ -130,8 +133,11 @@ def latency(bench: Bench) -> None:
 
     def time_both(title: str, our_file: object, their_file: object, images: Path, size: int = 320) -> None:
         name = "latency-" + title.replace(", ", "-").replace(" ", "-")
-        ours = bench.measure(name, *OURS, "latency", our_file, images, size)
-        theirs = peer(bench, name, "--size", size, "predict", their_file, images)
+        ours, theirs = in_turns(
+            lambda turn: bench.measure(f"{name}-{turn}", *OURS, "latency", our_file, images, size),
+            lambda turn: peer(bench, f"{name}-{turn}", "--size", size, "predict", their_file, images),
+            key=lambda each: each.printed("median_ms"),
+        )
         compare(title, ours.printed("median_ms"), theirs.printed("median_ms"), "ms")
 
     for title, dataset, images in (

@@ -14,7 +14,7 @@ from detector.training.settings import TrainSettings
 
 FEWEST_BATCHES = 8  # in an epoch: a tiny dataset is repeated, or it would never get enough steps
 FEWEST_STEPS = 400  # in a run, before batches are halved
-ENOUGH_STEPS = 2000  # in a run, before a GPU takes larger batches
+ENOUGH_STEPS = 500  # in a run, before a GPU takes larger batches
 MOST_TILES = 4  # of each frame in an epoch
 SMALL_OBJECT = 20  # input pixels: tiles are scaled so that three objects in four are larger
 MOST_RARITY = 30

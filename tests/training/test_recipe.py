@@ -13,8 +13,8 @@ from tests.support import sample, untrained
     ("images", "epochs", "size", "on_cpu", "on_gpu"),
     [
         (205, 5, 320, 4, 4),
-        (448, None, 320, 8, 8),
-        (2000, None, 320, 8, 16),
+        (205, None, 320, 8, 8),
+        (448, None, 320, 8, 16),
         (9000, None, 320, 8, 32),
         (9000, None, 640, 4, 16),
     ],

@@ -45,8 +45,9 @@ def test_folding_frozen_layers_changes_nothing(backbone, stride):
 
 @needs_cuda
 def test_replaying_on_a_gpu_changes_nothing():
-    network = untrained("yolo")[0].cuda()
+    network = untrained("yolo")[0]
     freeze(network, 4)
+    network.cuda()
     trainer = pl.Trainer(accelerator="cuda", devices=1, logger=False)
     assert_trains_alike(
         network, lambda twin: recorded(twin, torch.zeros_like(CANVASES), trainer), as_input(CANVASES, "cuda"), 1e-3
