@@ -77,7 +77,11 @@ class Graph:
 
     def run(self, images: Any, execute: Execute) -> dict[str, Any]:
         """Call `execute` with each step and its arguments filled in. Results live only as long as needed."""
-        results = {INPUT: images}
+        return self.resume({INPUT: images}, execute)
+
+    def resume(self, known: dict[str, Any], execute: Execute) -> dict[str, Any]:
+        """As `run`, for the later part of a graph, from the earlier part's results."""
+        results = dict(known)
         for step, spent in zip(self.steps, self._spent, strict=True):
             results[step.name] = execute(step, {key: _filled(value, results) for key, value in step.arguments.items()})
             for name in spent:

@@ -25,7 +25,8 @@ from detector.runtime.options import PredictOptions
 from detector.runtime.predictor import Frame, Predictor
 from detector.training.batches import Batches, Cursor, Place, loader
 from detector.training.cache import ImageCache
-from detector.training.freezing import with_frozen_layers_folded
+from detector.training.lean import lean_forward
+from detector.training.machine import release_freed_memory
 from detector.training.optimizer import build_optimizer
 from detector.training.recipe import Schedule
 from detector.training.replay import can_replay, recorded
@@ -90,7 +91,7 @@ class DetectorModule(pl.LightningModule):
             canvases = torch.zeros(self.job.schedule.batch_size, *size, 3, dtype=torch.uint8)
             self._stand_in = recorded(self.network, canvases, self.trainer)
         elif self.device.type == "cpu":
-            self._stand_in = with_frozen_layers_folded(self.network, size)
+            self._stand_in = lean_forward(self.network, size)
 
     def training_step(self, batch: tuple[Tensor, Targets], batch_index: int) -> Tensor:
         pixels, targets = batch
@@ -101,6 +102,9 @@ class DetectorModule(pl.LightningModule):
         losses = torch.stack(list(terms.values()))
         self._record(dict(zip(terms, losses.tolist(), strict=True)))
         return losses.sum()
+
+    def on_validation_start(self) -> None:
+        release_freed_memory()
 
     def validation_step(self, *_: object) -> None:
         card, images = self.job.card, self.job.validation

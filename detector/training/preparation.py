@@ -98,6 +98,7 @@ def prepare_job(
     validation = ImageCache(val, [recipe.input_size(sample, card) for sample in val], left, exact=True)
     images.fill()
     validation.fill()
+    machine.release_freed_memory()
 
     freeze(network, settings.freeze or 0)
     weights = recipe.class_weights(train, card.class_names, settings.class_weights, settings.balance)

@@ -7,7 +7,8 @@ import pytorch_lightning as pl
 import torch
 
 from detector.models.arrays import as_input
-from detector.training.freezing import freeze, with_frozen_layers_folded
+from detector.training.freezing import freeze
+from detector.training.lean import lean_forward
 from detector.training.replay import recorded
 from tests.support import needs_cuda, untrained
 
@@ -29,16 +30,14 @@ def assert_trains_alike(network, make_stand_in, images, tolerance):
 
 @pytest.mark.parametrize("backbone", ["csp_n", "mobilenetv2", "resnet18"])
 @pytest.mark.parametrize("stride", [0, 4, 32])
-def test_folding_frozen_layers_changes_nothing(backbone, stride):
+def test_the_lean_forward_pass_changes_nothing(backbone, stride):
     torch.manual_seed(0)
     network, card, _ = untrained("yolo", backbone)
     freeze(network, stride)
     torch.set_default_dtype(torch.float64)  # in fp32, random deep networks amplify rounding
     try:
         images = as_input(CANVASES).double()
-        assert_trains_alike(
-            network.double(), lambda twin: with_frozen_layers_folded(twin, card.image_size), images, 1e-6
-        )
+        assert_trains_alike(network.double(), lambda twin: lean_forward(twin, card.image_size), images, 1e-6)
     finally:
         torch.set_default_dtype(torch.float32)
 
