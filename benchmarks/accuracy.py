@@ -7,7 +7,7 @@ import json
 from pathlib import Path
 
 from compare import FINE_TUNING, FROM_IMAGENET, our_training
-from harness import DETECTOR, Bench, header, parse_arguments, row
+from harness import DETECTOR, Bench, Measured, header, parse_arguments, row
 
 GRIDBOX_EPOCHS = {"bccd": 8, "aquarium": 9}
 
@@ -18,12 +18,9 @@ def evaluate(bench: Bench, name: str, model: Path, dataset: str, *keys: object) 
     return json.loads((out / "metrics.json").read_text())["map"]
 
 
-def gridbox_runs(bench: Bench) -> dict[str, Path]:
-    keys = "head=gridbox", "backbone=resnet18"
-    return {
-        name: bench.train(f"{name}-gridbox", name, *keys, f"epochs={epochs}")[2]
-        for name, epochs in GRIDBOX_EPOCHS.items()
-    }
+def gridbox_run(bench: Bench, dataset: str) -> tuple[Measured, float, Path]:
+    keys = "head=gridbox", "backbone=resnet18", f"epochs={GRIDBOX_EPOCHS[dataset]}"
+    return bench.train(f"{dataset}-gridbox", dataset, *keys)
 
 
 def int8(bench: Bench) -> None:
@@ -48,9 +45,9 @@ def int8(bench: Bench) -> None:
     coco = f"data={bench.data / 'coco-val'}", f"calibration={bench.data / 'coco-calibration'}"
     for size in (320, 640):
         report(f"coco-val at {size}, yolov5n.pt", f"coco-{size}", bench.yolov5n, *coco, f"image_size={size}")
-    for dataset, gridbox in gridbox_runs(bench).items():
+    for dataset in GRIDBOX_EPOCHS:
         report(f"{dataset}, csp_n, yolo", dataset, our_training(bench, dataset, FINE_TUNING[dataset][0])[2])
-        report(f"{dataset}, resnet18, gridbox", f"{dataset}-gridbox", gridbox)
+        report(f"{dataset}, resnet18, gridbox", f"{dataset}-gridbox", gridbox_run(bench, dataset)[2])
     mobilenets = {
         "bccd, mobilenetv2, yolo": ("bccd-imagenet", "bccd", f"epochs={FROM_IMAGENET['bccd']}"),
         "bccd, mobilenetv4, gridbox": (
@@ -70,14 +67,9 @@ def int8(bench: Bench) -> None:
 
 def gridbox(bench: Bench) -> None:
     header("Gridbox on resnet18", "mAP50-95", "Seconds")
-    runs = {
-        f"{name}, {epochs} epochs": (f"{name}-gridbox", name, f"epochs={epochs}")
-        for name, epochs in GRIDBOX_EPOCHS.items()
-    }
-    runs["bccd at 544×960, 4 epochs"] = "bccd-large", "bccd", "epochs=4", "image_size=[544,960]", "validate_every=4"
-    for title, (name, dataset, *keys) in runs.items():
-        measured, score, _ = bench.train(name, dataset, "head=gridbox", "backbone=resnet18", *keys)
-        row(title, f"{score:.3f}", f"{measured.seconds:.0f}")
+    for name, epochs in GRIDBOX_EPOCHS.items():
+        measured, score, _ = gridbox_run(bench, name)
+        row(f"{name}, {epochs} epochs", f"{score:.3f}", f"{measured.seconds:.0f}")
 
 
 def tta(bench: Bench) -> None:

@@ -79,6 +79,7 @@ def test_frozen_layers_keep_their_weights_and_statistics(trained, few_shapes, tm
         out=tmp_path,
     )
     before, after = read_checkpoint(trained("yolo").best).weights, read_checkpoint(run.last).weights
+    before = {name: tensor for name, tensor in before.items() if tensor.is_floating_point()}  # the rest count batches
     unchanged = {name for name in before if torch.equal(before[name], after[name])}
     assert {name for name in unchanged if name.startswith("backbone")} == {
         name for name in before if name.startswith(("backbone.stem", "backbone.stages.0"))

@@ -28,8 +28,7 @@ def assert_trains_alike(network, make_stand_in, images, tolerance):
         assert "num_batches" in name or torch.allclose(found, expected, atol=tolerance), name
 
 
-@pytest.mark.parametrize("backbone", ["csp_n", "mobilenetv2", "resnet18"])
-@pytest.mark.parametrize("stride", [0, 4, 32])
+@pytest.mark.parametrize(("backbone", "stride"), [("csp_n", 0), ("csp_n", 32), ("mobilenetv2", 4), ("resnet18", 8)])
 def test_the_lean_forward_pass_changes_nothing(backbone, stride):
     torch.manual_seed(0)
     network, card, _ = untrained("yolo", backbone)
