@@ -16,7 +16,7 @@ TURNS = 3
 HERE = Path(__file__).resolve().parent
 OURS = (sys.executable, HERE / "ours.py")
 # For each dataset, the epochs of each run. The first is the model that is exported and timed.
-FINE_TUNING = {"bccd": (5,), "aquarium": (9, 30)}
+FINE_TUNING = {"bccd": (5,), "aquarium": (9, 29)}
 FROM_IMAGENET = {"bccd": 8, "aquarium": 20}
 
 

@@ -39,7 +39,7 @@ optimizer:
 
 augment:
   mosaic: 0.9       # chance that an image is made of four
-  scale: 0.2        # up to 1 + this times larger or smaller
+  scale: null       # up to 1 + this times larger or smaller: 0.2, and up to 0.7 in a long run
   aspect: 0.1
   shift: 0.1
   flip_lr: 0.5

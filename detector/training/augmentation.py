@@ -24,7 +24,7 @@ FROM_YIQ = np.linalg.inv(YIQ)
 
 def calmed(settings: Augmentation) -> Augmentation:
     """For the end of a run: whole images, much as prediction will see them."""
-    return replace(settings, mosaic=0, scale=settings.scale / 3, aspect=settings.aspect / 3)
+    return replace(settings, mosaic=0, scale=(settings.scale or 0) / 3, aspect=settings.aspect / 3)
 
 
 def augment(
@@ -71,7 +71,7 @@ def _paint_view(
     zoom, stretch = random.uniform(-1, 1, 2)
     size = (
         np.array(usual_size[::-1])
-        * (1 + settings.scale) ** zoom
+        * (1 + (settings.scale or 0)) ** zoom
         * (1 + settings.aspect) ** (stretch * np.array([0.5, -0.5]))
     )
     flipped = random.random(2) < (settings.flip_lr, settings.flip_ud)

@@ -108,7 +108,7 @@ def prepare_job(
         images,
         criterion,
         card.image_size,
-        settings.augment,
+        recipe.fit_augmentation(settings.augment, schedule.epochs),
         schedule,
         settings.seed,
         tiled,

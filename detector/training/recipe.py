@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from detector.core import boxes as geometry
 from detector.core.card import ModelCard, Size
 from detector.core.placement import Placement, scaled
 from detector.datasets.dataset import Sample
-from detector.training.settings import TrainSettings
+from detector.training.settings import Augmentation, TrainSettings
 
 FEWEST_BATCHES = 8  # in an epoch: a tiny dataset is repeated, or it would never get enough steps
 FEWEST_STEPS = 400  # in a run, before batches are halved
@@ -87,6 +87,12 @@ def _views_per_image(card: ModelCard, samples: Sequence[Sample], most: float) ->
         return 1
     area = np.mean([math.prod(input_size(sample, card)) for sample in samples])
     return int(min(most, math.ceil(area / math.prod(card.image_size))))
+
+
+def fit_augmentation(given: Augmentation, epochs: int) -> Augmentation:
+    """Past 20 epochs a run starts to learn its images by heart, unless they vary more."""
+    scale = round(float(np.interp(epochs, (20, 30), (0.2, 0.7))), 2)
+    return replace(given, scale=scale) if given.scale is None else given
 
 
 def class_weights(

@@ -74,7 +74,7 @@ def fit(
     if trainer.is_global_zero:
         folder = settings.resume or output_folder(settings.out, "train")
         fitted = {"epochs": schedule.epochs, "batch_size": schedule.batch_size, "freeze": settings.freeze}
-        fitted |= {"optimizer": plain(settings.optimizer)}
+        fitted |= {"optimizer": plain(settings.optimizer), "augment": plain(job.batches.settings)}
         write_text(folder / CONFIG, yaml.safe_dump(config | fitted, sort_keys=False, allow_unicode=True))
         if card.held_out:
             write_json(folder / SPLIT, {name: [str(s.path) for s in split] for name, split in dataset.splits.items()})

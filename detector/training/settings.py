@@ -25,7 +25,7 @@ class HeadSettings:
 @dataclass(frozen=True)
 class Augmentation:
     mosaic: Fraction
-    scale: Annotated[float, msgspec.Meta(ge=0, le=2)]
+    scale: Annotated[float, msgspec.Meta(ge=0, le=2)] | None
     aspect: Fraction
     shift: Fraction
     flip_lr: Fraction

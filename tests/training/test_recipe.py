@@ -4,7 +4,7 @@ import pytest
 
 from detector.api.config import compose
 from detector.core.checking import checked
-from detector.training.recipe import plan_schedule
+from detector.training.recipe import fit_augmentation, plan_schedule
 from detector.training.settings import TrainSettings
 from tests.support import sample, untrained
 
@@ -24,3 +24,9 @@ def test_a_gpu_takes_larger_batches_only_in_a_long_run(images, epochs, size, on_
     card, train = untrained("yolo", size=(size, size))[1], [sample([], [])] * images
     sizes = [plan_schedule(settings, card, train, train[:9], device, 1).batch_size for device in ("cpu", "cuda")]
     assert sizes == [on_cpu, on_gpu]
+
+
+@pytest.mark.parametrize(("given", "epochs", "scale"), [(None, 5, 0.2), (None, 50, 0.7), (0.0, 50, 0.0)])
+def test_a_long_run_scales_its_images_more_unless_told_otherwise(given, epochs, scale):
+    augment = replace(checked(compose("train", {}), TrainSettings).augment, scale=given)
+    assert fit_augmentation(augment, epochs).scale == scale
