@@ -11,7 +11,7 @@ from detector.core.card import Count, ImageSize, as_size, round_up
 from detector.core.checking import checked, plain
 from detector.core.errors import InputError
 from detector.core.parallel import core_count
-from detector.runtime.backend import SIZE_MULTIPLE
+from detector.runtime.backends.base import SIZE_MULTIPLE
 from detector.runtime.exported import EXPORTED_SUFFIXES, load_exported, with_class_names
 from detector.runtime.predictor import Predictor
 

@@ -12,10 +12,10 @@ from detector.core.drawing import load_font
 from detector.core.errors import InputError
 from detector.core.files import output_folder
 from detector.datasets.generated import BUILTIN, builtin_dataset
+from detector.runtime.io.results import DETECTIONS
+from detector.runtime.io.run import Prediction, PredictionRun
+from detector.runtime.io.sources import Source, find_sources
 from detector.runtime.options import PredictOptions
-from detector.runtime.results import DETECTIONS
-from detector.runtime.run import Prediction, PredictionRun
-from detector.runtime.sources import Source, find_sources
 
 
 @dataclass(frozen=True)

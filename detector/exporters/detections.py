@@ -9,7 +9,7 @@ from detector.coding.arrays import Array, ArrayOps
 from detector.coding.coder import Coder
 from detector.coding.decoding import decode_all
 from detector.core.card import ModelCard
-from detector.runtime.merging import MOST_CANDIDATES
+from detector.runtime.postprocessing.merging import MOST_CANDIDATES
 
 
 class SelectionOps(ArrayOps, ABC):

@@ -26,7 +26,7 @@ from detector.models.checkpoint import Checkpoint
 from detector.quantization.calibration import calibrate, canvases, spread
 from detector.quantization.inference import reference_predictor
 from detector.quantization.layout import integer_graph
-from detector.runtime.backend import SIZE_MULTIPLE
+from detector.runtime.backends.base import SIZE_MULTIPLE
 from detector.runtime.exported import load_exported
 
 OPSETS = range(11, 21)

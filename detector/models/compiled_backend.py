@@ -17,8 +17,8 @@ from detector.coding.decoding import Output
 from detector.core.card import Size
 from detector.models.graph import INPUT, Graph, Step
 from detector.models.tracing import fold
-from detector.runtime.backend import InputFormat
-from detector.runtime.onnx_backend import CPU, OnnxSession
+from detector.runtime.backends.base import InputFormat
+from detector.runtime.backends.onnx_runtime import CPU, OnnxSession
 
 Arguments = dict[str, Any]
 Message = dict[str, Any]  # the fields of one of ONNX's protocol buffers

@@ -16,7 +16,7 @@ from detector.models.graph import Execute, Graph, Step
 from detector.models.heads.head import Maps
 from detector.models.network import Network
 from detector.models.tracing import execute, fold, trace
-from detector.runtime.backend import Backend
+from detector.runtime.backends.base import Backend
 
 Forward = Callable[[Tensor], Maps]
 

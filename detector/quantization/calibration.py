@@ -27,8 +27,8 @@ from detector.models.network import Network
 from detector.quantization.histogram import Histogram
 from detector.quantization.layout import MOVES, affine, fixed_ranges, integer_graph, range_groups
 from detector.quantization.rounding import PatchMoments, round_weights
+from detector.runtime.postprocessing.tiling import tile_windows
 from detector.runtime.predictor import read_frame
-from detector.runtime.tiling import tile_windows
 
 IMAGES = 32
 MOST_VALUES = 100_000  # of one tensor from one image; larger ones are sampled

@@ -9,7 +9,7 @@ from detector.models.network import Network
 from detector.models.torch_backend import TorchBackend, best_device, fast_forward
 from detector.models.tracing import trace
 from detector.quantization.simulation import simulate
-from detector.runtime.backend import Backend
+from detector.runtime.backends.base import Backend
 from detector.runtime.predictor import Predictor
 
 

@@ -11,12 +11,12 @@ import numpy as np
 from detector.core.card import METADATA_KEY, Merging, ModelCard, Size, parse_card, round_up
 from detector.core.console import warn
 from detector.core.errors import InputError
-from detector.runtime.backend import SIZE_MULTIPLE
+from detector.runtime.backends.base import SIZE_MULTIPLE
 from detector.runtime.predictor import Predictor
 
 if TYPE_CHECKING:
-    from detector.runtime.litert_backend import LiteRtBackend
-    from detector.runtime.onnx_backend import OnnxBackend
+    from detector.runtime.backends.litert import LiteRtBackend
+    from detector.runtime.backends.onnx_runtime import OnnxBackend
 
 EXPORTED_SUFFIXES = (".onnx", ".tflite")
 YOLOV5_SIZE = (640, 640)
@@ -26,10 +26,10 @@ YOLOV5_ANCHORS = 3
 def open_backend(path: Path, threads: int) -> "OnnxBackend | LiteRtBackend":
     """Imports only the library that this file needs: a device may have just that one."""
     if path.suffix.lower() == ".onnx":
-        from detector.runtime.onnx_backend import OnnxBackend
+        from detector.runtime.backends.onnx_runtime import OnnxBackend
 
         return OnnxBackend(path, threads)
-    from detector.runtime.litert_backend import LiteRtBackend
+    from detector.runtime.backends.litert import LiteRtBackend
 
     return LiteRtBackend(path, threads)
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from detector.core.card import Count, Fraction, MergeMethod, Merging, ModelCard, Positive
 from detector.core.errors import InputError, require_choice
-from detector.runtime.tta import FLIPS, SCALES, Flip, Scale, View
+from detector.runtime.postprocessing.tta import FLIPS, SCALES, Flip, Scale, View
 
 DEFAULT_CONFIDENCE = 0.25
 Value = TypeVar("Value")

@@ -18,11 +18,11 @@ from detector.core.errors import require_choice
 from detector.core.images import read_image, read_reduced, to_rgb
 from detector.core.parallel import batched, map_ahead
 from detector.core.placement import Placement, scaled
-from detector.runtime import tiling
-from detector.runtime.backend import Backend
-from detector.runtime.merging import fuse, merge
+from detector.runtime.backends.base import Backend
 from detector.runtime.options import Plan, PredictOptions
-from detector.runtime.readers import build_reader
+from detector.runtime.postprocessing import tiling
+from detector.runtime.postprocessing.merging import fuse, merge
+from detector.runtime.postprocessing.readers import build_reader
 
 if TYPE_CHECKING:
     from PIL.Image import Image

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from detector.core.placement import Placement
-from detector.runtime.merging import merge
 from detector.runtime.options import Plan
+from detector.runtime.postprocessing.merging import merge
 from detector.runtime.predictor import Predictor
 
 STAGES = ("read", "resize", "network", "decode", "merge")

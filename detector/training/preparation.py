@@ -17,7 +17,7 @@ from detector.models.checkpoint import Checkpoint, Description
 from detector.models.network import Architecture, Network
 from detector.models.transfer import transfer_weights
 from detector.quantization.calibration import calibrate
-from detector.runtime.backend import SIZE_MULTIPLE
+from detector.runtime.backends.base import SIZE_MULTIPLE
 from detector.training import machine, recipe
 from detector.training.batches import Batches
 from detector.training.cache import ImageCache

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from torchvision.ops import batched_nms
 
 from detector.core.card import Merging
-from detector.runtime.merging import fuse, merge, nms
+from detector.runtime.postprocessing.merging import fuse, merge, nms
 from tests.support import detections, random_boxes
 
 CLUSTER_AND_STRAY = detections([[0, 0, 100, 100], [4, 0, 104, 100], [300, 0, 400, 100]], [0.9, 0.3, 0.2])

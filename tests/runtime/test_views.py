@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 from detector.coding.decoding import Output
 from detector.core.boxes import ious
 from detector.core.card import ModelCard
-from detector.runtime.backend import Backend
+from detector.runtime.backends.base import Backend
+from detector.runtime.postprocessing.tiling import tile_windows
+from detector.runtime.postprocessing.tta import View
 from detector.runtime.predictor import Predictor
-from detector.runtime.tiling import tile_windows
-from detector.runtime.tta import View
 
 
 class RectangleFinder(Backend):

@@ -11,7 +11,7 @@ import onnxruntime
 from detector.coding.decoding import Output
 from detector.core.card import Size
 from detector.core.errors import InputError, first_line
-from detector.runtime.backend import InputFormat
+from detector.runtime.backends.base import InputFormat
 
 INPUT_TYPES = {"tensor(float)": "f4", "tensor(float16)": "f2", "tensor(uint8)": "u1", "tensor(int8)": "i1"}
 FATAL_ONLY = 4

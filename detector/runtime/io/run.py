@@ -17,16 +17,16 @@ from detector.core.errors import InputError
 from detector.core.files import atomic, make_folder
 from detector.core.images import IMAGE_SUFFIXES, read_image, write_image
 from detector.core.parallel import batched, map_ahead
-from detector.runtime.options import Plan
-from detector.runtime.predictor import Frame, Predictor
-from detector.runtime.results import (
+from detector.runtime.io.results import (
     DETECTIONS,
     LABEL_WRITERS,
     Result,
     detections_writer,
     require_distinct_stems,
 )
-from detector.runtime.sources import Source, Video
+from detector.runtime.io.sources import Source, Video
+from detector.runtime.options import Plan
+from detector.runtime.predictor import Frame, Predictor
 
 
 @dataclass

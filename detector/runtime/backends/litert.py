@@ -13,7 +13,7 @@ from ai_edge_litert.interpreter import Interpreter
 from detector.coding.decoding import Output
 from detector.core.card import METADATA_KEY, Size
 from detector.core.errors import InputError, first_line
-from detector.runtime.backend import Backend, InputFormat
+from detector.runtime.backends.base import Backend, InputFormat
 
 STDERR = 2
 _silencing = threading.Lock()

@@ -10,7 +10,7 @@ import numpy as np
 from detector.core.boxes import mirror
 from detector.core.card import Size, round_up
 from detector.core.placement import Placement
-from detector.runtime.backend import SIZE_MULTIPLE
+from detector.runtime.backends.base import SIZE_MULTIPLE
 
 Flip = Literal["none", "lr", "ud"]
 Scale = Annotated[float, msgspec.Meta(ge=0.1, le=4)]

@@ -1,0 +1,1 @@
+"""What runs a network: the protocol, ONNX Runtime and LiteRT."""

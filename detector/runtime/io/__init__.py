@@ -1,0 +1,1 @@
+"""Sources and outputs: what `detector predict` reads, and what it writes."""
