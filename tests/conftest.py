@@ -33,6 +33,13 @@ def shared_data():
 
 
 @pytest.fixture(scope="session")
+def released():
+    if not os.environ.get("DETECTOR_TEST_RELEASED"):
+        pytest.skip("DETECTOR_TEST_RELEASED does not name a folder of files that releases wrote")
+    return Path(os.environ["DETECTOR_TEST_RELEASED"])
+
+
+@pytest.fixture(scope="session")
 def shapes(tmp_path_factory):
     return write_shapes(tmp_path_factory.mktemp("data") / "shapes", {"train": 240, "val": 40})
 

@@ -8,7 +8,7 @@ import msgspec
 
 from detector.core.errors import InputError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 METADATA_KEY = "detector.card"
 LARGEST_SIDE = 8192
 

@@ -17,6 +17,7 @@ import numpy as np
 
 from detector.core.errors import InputError, first_line
 from detector.core.files import atomic
+from detector.core.ledger import OWN_FOLDER, Ledger
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -134,10 +135,11 @@ def find_images(folder: Path) -> list[Path]:
 
 
 def walk(top: Path) -> Iterator[tuple[Path, list[str]]]:
-    """Each folder with its files' sorted names. Links are followed, and hidden things are left out."""
-    pending = [(top, [top.resolve()])]
+    """Each folder with its files' sorted names. Links are followed. Hidden things are left out, and so are the
+    files that detector wrote at or below `top`, until someone changes them."""
+    pending: list[tuple[Path, list[Path], list[Ledger]]] = [(top, [top.resolve()], [])]
     while pending:
-        folder, trail = pending.pop()
+        folder, trail, ledgers = pending.pop()
         try:
             with os.scandir(folder) as scan:
                 entries = [e for e in scan if not e.name.startswith(".") and e.name not in _SYSTEM_FOLDERS]
@@ -145,14 +147,15 @@ def walk(top: Path) -> Iterator[tuple[Path, list[str]]]:
         except OSError as error:
             raise InputError(f"Cannot list {error.filename}: {error.strerror}.") from None
         # A broken link counts as a file, so that whoever opens it reports it.
-        yield (
-            folder,
-            sorted({entry.name for entry in entries if entry.is_file() or entry.is_symlink()} - subfolders),
-        )
+        names = sorted({entry.name for entry in entries if entry.is_file() or entry.is_symlink()} - subfolders)
+        ledgers = [*ledgers, Ledger(folder)] if (folder / OWN_FOLDER).is_dir() else ledgers
+        for ledger in ledgers:
+            names = [name for name in names if not ledger.vouches_for(folder / name, trust_times=True)]
+        yield folder, names
         for name in sorted(subfolders, reverse=True):
             target = (folder / name).resolve()
             if not any(visited.is_relative_to(target) for visited in trail):
-                pending.append((folder / name, [*trail, target]))
+                pending.append((folder / name, [*trail, target], ledgers))
 
 
 @contextmanager

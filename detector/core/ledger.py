@@ -1,0 +1,73 @@
+"""The record of what detector has written in a folder, by which it tells its own files from the user's."""
+
+import hashlib
+import json
+from collections import defaultdict
+from pathlib import Path
+from typing import NamedTuple
+
+OWN_FOLDER = ".detector"
+
+
+class Entry(NamedTuple):
+    size: int
+    modified_ns: int
+    sha256: str
+
+
+class Ledger:
+    """A line is appended for each file, so several commands can share a ledger, and a kill loses nothing."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._file = folder / OWN_FOLDER / "written.jsonl"
+        self._entries: dict[str, list[Entry]] = defaultdict(list)
+        self._bytes_read = 0
+
+    def record(self, path: Path, content: Path) -> None:
+        """Note that `path` is about to get the bytes of the file `content`."""
+        status = content.stat()
+        line = json.dumps([self._name(path), status.st_size, status.st_mtime_ns, _sha256(content)])
+        self._file.parent.mkdir(exist_ok=True)
+        with self._file.open("a", encoding="ascii") as file:
+            file.write(f"\n{line}")  # a line that a full disk cut short then spoils no other
+
+    def lists(self, path: Path) -> bool:
+        return bool(self._entries_of(path))
+
+    def vouches_for(self, path: Path, trust_times: bool = False) -> bool:
+        """Whether the file holds what we wrote. `trust_times` spares reading one whose size and time are as recorded."""
+        entries = self._entries_of(path)
+        if not entries or path.is_symlink() or not path.is_file():
+            return False
+        status = path.stat()
+        entries = [entry for entry in entries if entry.size == status.st_size]
+        if trust_times and any(entry.modified_ns == status.st_mtime_ns for entry in entries):
+            return True
+        return bool(entries) and _sha256(path) in {entry.sha256 for entry in entries}
+
+    def _entries_of(self, path: Path) -> list[Entry]:
+        if self._file.is_file() and self._file.stat().st_size > self._bytes_read:
+            self._read_new_lines()
+        return self._entries.get(self._name(path), [])
+
+    def _read_new_lines(self) -> None:
+        with self._file.open("rb") as file:
+            file.seek(self._bytes_read)
+            lines = file.read()
+            read_up_to = file.tell()
+        for line in lines.splitlines():
+            try:
+                name, *entry = json.loads(line)
+                self._entries[name].append(Entry(*entry))
+            except (ValueError, TypeError):
+                continue  # its file then counts as the user's, which is the safe side
+        self._bytes_read = read_up_to
+
+    def _name(self, path: Path) -> str:
+        return path.relative_to(self.folder).as_posix()
+
+
+def _sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
