@@ -36,7 +36,7 @@ class Ledger:
         return bool(self._entries_of(path))
 
     def vouches_for(self, path: Path, trust_times: bool = False) -> bool:
-        """Whether the file holds what we wrote. `trust_times` spares reading one whose size and time are as recorded."""
+        """Whether the file holds what we wrote. `trust_times` spares reading one of the recorded size and time."""
         entries = self._entries_of(path)
         if not entries or path.is_symlink() or not path.is_file():
             return False
