@@ -11,12 +11,13 @@ from detector.core.console import say
 from detector.datasets.classes import match_classes
 from detector.datasets.dataset import Dataset
 from detector.datasets.generated import BUILTIN, builtin_dataset
+from detector.datasets.options import LabelKeys
 from detector.datasets.reading import DatasetOptions, read_dataset
 from detector.datasets.splits import with_validation
 
 
 @dataclass(frozen=True)
-class DataKeys:
+class DataKeys(LabelKeys):
     data: Path
     data_format: str | None = None
     classes: tuple[str, ...] | None = None
@@ -34,12 +35,21 @@ class DataKeys:
     @property
     def options(self) -> DatasetOptions:
         return DatasetOptions(
-            format=self.data_format, keep=self.classes, drop=self.drop_classes, rename=self.rename_classes
+            format=self.data_format,
+            keep=self.classes,
+            drop=self.drop_classes,
+            rename=self.rename_classes,
+            **self.label_keys(),
         )
 
     def portable(self) -> dict[str, Any]:
         """As keys that mean the same from any working folder."""
         return plain(self if self.is_builtin else replace(self, data=self.data.absolute()))
+
+
+def saved_keys(saved: dict[str, Any]) -> dict[str, Any]:
+    """The keys that a run or a checkpoint saved. One that is older than the label keys goes on with its labels."""
+    return vars(LabelKeys(doubtful_labels="accept")) | saved if saved else saved
 
 
 def for_training(keys: DataKeys, seed: int) -> tuple[Dataset, HeldOut | None]:

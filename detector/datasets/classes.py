@@ -9,7 +9,7 @@ import numpy as np
 from detector.core.errors import InputError, require_choice
 from detector.datasets.dataset import EVERY_CLASS, Dataset, Sample
 from detector.datasets.findings import NoLabelsError
-from detector.datasets.parsing import fold
+from detector.datasets.parsing.values import caseless
 
 NAMES_SHOWN = 10
 _DROPPED = -2
@@ -19,9 +19,9 @@ def match_names(names: Sequence[str], other_names: Sequence[str]) -> list[int | 
     """Each name's index among the others: of the same name, or else of its only other spelling."""
     exact = {name: index for index, name in reversed(list(enumerate(other_names)))}
     unmatched, unclaimed = set(names) - exact.keys(), exact.keys() - set(names)
-    ours, theirs = Counter(map(fold, unmatched)), Counter(map(fold, unclaimed))
-    loose = {fold(name): exact[name] for name in unclaimed if ours[fold(name)] == theirs[fold(name)] == 1}
-    return [exact.get(name, loose.get(fold(name))) for name in names]
+    ours, theirs = Counter(map(caseless, unmatched)), Counter(map(caseless, unclaimed))
+    loose = {caseless(name): exact[name] for name in unclaimed if ours[caseless(name)] == theirs[caseless(name)] == 1}
+    return [exact.get(name, loose.get(caseless(name))) for name in names]
 
 
 def match_classes(dataset: Dataset, model_class_names: Sequence[str]) -> Dataset:

@@ -1,35 +1,26 @@
 """From the path that a user gave to a dataset: recognising the format, and running its reader."""
 
 import gc
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import NoReturn
 
 from detector.core.errors import InputError, require_choice
-from detector.datasets.assembly import assemble
+from detector.datasets.assembly.samples import assemble
 from detector.datasets.classes import select_classes
 from detector.datasets.dataset import Dataset
 from detector.datasets.findings import Findings, NoLabelsError
 from detector.datasets.formats import coco, cvat, kitti, labelme, voc, yolo, yolo_index
-from detector.datasets.inventory import Inventory, exists
-from detector.datasets.locating import names_a_kind
+from detector.datasets.layout.image_finder import names_a_kind
+from detector.datasets.layout.inventory import Inventory, exists
+from detector.datasets.options import DatasetOptions
 
 __all__ = ["FORMATS", "DatasetOptions", "NoLabelsError", "read_dataset", "survey"]
 
 FORMATS = {"yolo": yolo, "coco": coco, "voc": voc, "kitti": kitti, "cvat": cvat, "labelme": labelme}
 _INDEX_FORMATS = {".json": "coco", ".xml": "cvat"} | dict.fromkeys(yolo_index.SUFFIXES, "yolo")
-
-
-@dataclass(frozen=True)
-class DatasetOptions:
-    format: str | None = None  # data_format=
-    keep: tuple[str, ...] | None = None  # classes=
-    drop: tuple[str, ...] = ()  # drop_classes=
-    rename: Mapping[str, str] = field(default_factory=dict)  # rename_classes=
-
-
 _DEFAULTS = DatasetOptions()
 
 
@@ -55,6 +46,7 @@ def _collector_paused() -> Iterator[None]:
 @_collector_paused()
 def survey(path: Path, options: DatasetOptions) -> tuple[Dataset, Findings]:
     """All that can be read of a dataset, and all that is wrong with it."""
+    options.require_known_values()
     findings = Findings()
     inventory = _take_inventory(path, findings)
     format_name = _choose_format(inventory, options.format)

@@ -11,9 +11,10 @@ from detector.core.boxes import areas, to_xywh
 from detector.core.errors import InputError
 from detector.datasets.dataset import EVERY_CLASS, Sample
 from detector.datasets.findings import Findings
-from detector.datasets.index_files import Index, read_index_files, with_namesakes
-from detector.datasets.inventory import Inventory
-from detector.datasets.labels import (
+from detector.datasets.layout.index_files import Index, read_index_files, with_namesakes
+from detector.datasets.layout.inventory import Inventory
+from detector.datasets.parsing.documents import read_head, read_json
+from detector.datasets.parsing.raw_labels import (
     DONT_CARE,
     Box,
     Contents,
@@ -23,7 +24,7 @@ from detector.datasets.labels import (
     parse_each,
     stated_size,
 )
-from detector.datasets.parsing import class_name, flag, number, read_head, read_json
+from detector.datasets.parsing.values import class_name, flag, number
 from detector.datasets.splits import split_named
 
 _OTHER_TASKS = ("captions", "person_keypoints", "panoptic", "stuff", "image_info")

@@ -7,9 +7,10 @@ from xml.etree.ElementTree import Element
 
 from detector.core.errors import InputError
 from detector.datasets.findings import Findings
-from detector.datasets.index_files import Index, read_index_files, with_namesakes
-from detector.datasets.inventory import Inventory
-from detector.datasets.labels import (
+from detector.datasets.layout.index_files import Index, read_index_files, with_namesakes
+from detector.datasets.layout.inventory import Inventory
+from detector.datasets.parsing.documents import line_of, read_head, read_xml
+from detector.datasets.parsing.raw_labels import (
     Box,
     Contents,
     Corners,
@@ -19,7 +20,7 @@ from detector.datasets.labels import (
     parse_each,
     stated_size,
 )
-from detector.datasets.parsing import class_name, flag, line_of, number, read_head, read_xml
+from detector.datasets.parsing.values import class_name, flag, number
 from detector.datasets.splits import split_named
 
 _ROOT = re.compile(r"<(\w+:)?annotations[\s>]", re.IGNORECASE)

@@ -4,10 +4,11 @@ import re
 from pathlib import Path
 
 from detector.datasets.findings import Findings
-from detector.datasets.inventory import Inventory
-from detector.datasets.label_files import LabelFiles
-from detector.datasets.labels import Box, Contents, Labels, parse_each
-from detector.datasets.parsing import class_name, number, numbered_rows, read_text
+from detector.datasets.layout.file_per_image import LabelFiles
+from detector.datasets.layout.inventory import Inventory
+from detector.datasets.parsing.documents import numbered_rows, read_text
+from detector.datasets.parsing.raw_labels import Box, Contents, Labels, parse_each
+from detector.datasets.parsing.values import class_name, number
 
 # A word, then numbers. The word has no colon, which it has in the calibration files of the same names.
 _ROW = re.compile(r"(?:[^\s\d:#.+-][^\n:]{0,80}?|\d+[A-Za-z_]\S{0,80})(?:[ \t]+[-+.\d][-+.,\deE]*){7}")

@@ -6,10 +6,11 @@ from pathlib import Path
 
 from detector.core.errors import InputError
 from detector.datasets.findings import Findings
-from detector.datasets.inventory import Inventory
-from detector.datasets.label_files import LabelFiles
-from detector.datasets.labels import Box, Contents, Labels, NoAreaError, enclosing, parse_each, stated_size
-from detector.datasets.parsing import class_name, flag, number, read_json
+from detector.datasets.layout.file_per_image import LabelFiles
+from detector.datasets.layout.inventory import Inventory
+from detector.datasets.parsing.documents import read_json
+from detector.datasets.parsing.raw_labels import Box, Contents, Labels, NoAreaError, enclosing, parse_each, stated_size
+from detector.datasets.parsing.values import class_name, flag, number
 
 _WITHOUT_AREA = ("point", "points", "line", "linestrip")
 _FILES = LabelFiles(".json", re.compile(r'"(shapes|imagePath|imageData)"\s*:').search, name_their_image=True)

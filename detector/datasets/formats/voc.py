@@ -9,10 +9,11 @@ from xml.etree.ElementTree import Element
 
 from detector.core.errors import InputError
 from detector.datasets.findings import Findings
-from detector.datasets.inventory import Inventory
-from detector.datasets.label_files import LabelFiles
-from detector.datasets.labels import Box, Contents, Labels, parse_each, stated_size
-from detector.datasets.parsing import class_name, flag, line_of, number, read_xml
+from detector.datasets.layout.file_per_image import LabelFiles
+from detector.datasets.layout.inventory import Inventory
+from detector.datasets.parsing.documents import line_of, read_xml
+from detector.datasets.parsing.raw_labels import Box, Contents, Labels, parse_each, stated_size
+from detector.datasets.parsing.values import class_name, flag, number
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 _FILES = LabelFiles(".xml", re.compile(r"<(\w+:)?annotation[\s>/]", re.IGNORECASE).search, name_their_image=True)

@@ -7,10 +7,11 @@ from pathlib import Path
 from detector.datasets.findings import Findings
 from detector.datasets.formats.yolo_index import find_index, list_images
 from detector.datasets.formats.yolo_names import Names, class_id, find_names, nearest_names
-from detector.datasets.inventory import Inventory
-from detector.datasets.label_files import LabelFiles
-from detector.datasets.labels import Box, Contents, Labels, enclosing, parse_each
-from detector.datasets.parsing import number, numbered_rows, read_text
+from detector.datasets.layout.file_per_image import LabelFiles
+from detector.datasets.layout.inventory import Inventory
+from detector.datasets.parsing.documents import numbered_rows, read_text
+from detector.datasets.parsing.raw_labels import Box, Contents, Labels, enclosing, parse_each
+from detector.datasets.parsing.values import number
 
 MAX_FRACTION = 2  # A box may overhang its image, but not by as much as this.
 MAX_UNNAMED_CLASSES = 10_000

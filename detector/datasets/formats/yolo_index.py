@@ -5,9 +5,9 @@ from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
 from detector.core.errors import InputError
-from detector.datasets.inventory import Inventory, exists, normalised
-from detector.datasets.parsing import numbered_lines, read_head, read_text, read_yaml
-from detector.datasets.split_lists import Listing, read_list
+from detector.datasets.layout.inventory import Inventory, exists, normalised
+from detector.datasets.layout.split_lists import Listing, read_list
+from detector.datasets.parsing.documents import numbered_lines, read_head, read_text, read_yaml
 from detector.datasets.splits import SPLIT_WORDS, splits_of_folders
 
 SUFFIXES = (".yaml", ".yml", ".data")

@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 from detector.core.errors import InputError
 from detector.datasets.findings import Findings
 from detector.datasets.formats.yolo_index import Index, as_path, read_index, resolve
-from detector.datasets.inventory import Inventory
-from detector.datasets.locating import shared_length
-from detector.datasets.parsing import class_name, number, numbered_lines, read_head, read_json, read_text
+from detector.datasets.layout.image_finder import shared_length
+from detector.datasets.layout.inventory import Inventory
+from detector.datasets.parsing.documents import numbered_lines, read_head, read_json, read_text
+from detector.datasets.parsing.values import class_name, number
 
 _TEXT_FILES = ("classes.txt", "_classes.txt", "labels.txt", "names.txt", "class_names.txt", "label_list.txt")
 

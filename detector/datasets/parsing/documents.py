@@ -1,7 +1,6 @@
 """Label files as text, JSON, YAML or XML. Whatever goes wrong is an InputError that names the file."""
 
 import json
-import unicodedata
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -16,12 +15,8 @@ from detector.core.errors import InputError, first_line
 
 MAX_FILE_BYTES = 2_000_000_000
 MAX_YAML_BYTES = 1_000_000  # PyYAML is slow
-MAX_NUMBER = 1e9
 HEAD_BYTES = 4096
 _LINE = "line number"  # No XML attribute can have this name.
-_FLAGS = dict.fromkeys(["1", "true", "yes"], True) | dict.fromkeys(
-    ["0", "false", "no", "", "none", "unspecified"], False
-)
 
 
 def read_text(path: Path, limit: int | None = None) -> str:
@@ -75,36 +70,6 @@ def read_xml(path: Path) -> Element:
 
 def line_of(element: Element) -> int:
     return int(element.attrib[_LINE])
-
-
-def number(value: Any) -> float:
-    try:
-        parsed = float(value)
-    except (ValueError, TypeError, OverflowError):
-        hint = "; use a point for decimals and spaces between fields" if "," in str(value) else ""
-        raise ValueError(f"{value!r:.40} is not a number{hint}") from None
-    if -MAX_NUMBER < parsed < MAX_NUMBER:
-        return parsed
-    raise ValueError(f"{value!r:.40} is NaN, infinite or absurdly large")
-
-
-def flag(value: Any) -> bool:
-    known = _FLAGS.get(str(value).strip().lower())
-    return number(value) != 0 if known is None else known
-
-
-def class_name(value: Any) -> str:
-    """A name without the differences that nobody can see."""
-    if not isinstance(value, str | int | float) or not (name := " ".join(str(value).split())):
-        raise ValueError("the class name is missing")
-    if any(unicodedata.category(letter) in ("Cc", "Cs") for letter in name):
-        raise ValueError(f"the class name {name!r:.40} is not text; save the file as UTF-8")
-    return unicodedata.normalize("NFC", name.strip("\ufeff"))
-
-
-def fold(name: str) -> str:
-    """What a name has in common with its spellings on Windows and macOS."""
-    return unicodedata.normalize("NFC", name).casefold()
 
 
 def _read_bytes(path: Path, limit: int) -> bytes:

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from detector.core.errors import InputError
 from detector.datasets.findings import Findings
-from detector.datasets.inventory import Inventory
-from detector.datasets.labels import Contents, LabelledImage, Labels
+from detector.datasets.layout.inventory import Inventory
+from detector.datasets.parsing.raw_labels import Contents, LabelledImage, Labels
 from detector.datasets.splits import SPLIT_WORDS, split_named, splits_of_folders
 
 # The labels of each image with the split that the file states for it, and the file's class names.

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from detector.core.images import Header
 from detector.datasets.findings import Findings
-from detector.datasets.labels import LabelledImage, Labels, enclosing
+from detector.datasets.parsing.raw_labels import LabelledImage, Labels, enclosing
 
 ROUNDING = 1.0  # pixels
 

@@ -3,8 +3,8 @@
 import re
 from pathlib import Path
 
-from detector.datasets.inventory import Inventory
-from detector.datasets.parsing import numbered_lines, read_text
+from detector.datasets.layout.inventory import Inventory
+from detector.datasets.parsing.documents import numbered_lines, read_text
 from detector.datasets.splits import SPLIT_WORDS
 
 Listing = dict[str, list[Path]]  # images by split

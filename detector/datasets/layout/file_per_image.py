@@ -7,11 +7,11 @@ from pathlib import Path, PureWindowsPath
 
 from detector.core.errors import InputError
 from detector.datasets.findings import Findings
-from detector.datasets.inventory import Inventory
-from detector.datasets.labels import LabelledImage, Labels
-from detector.datasets.locating import address, names_a_kind, same_content
-from detector.datasets.parsing import read_head
-from detector.datasets.split_lists import Listing, read_split_lists
+from detector.datasets.layout.image_finder import address, names_a_kind, same_content
+from detector.datasets.layout.inventory import Inventory
+from detector.datasets.layout.split_lists import Listing, read_split_lists
+from detector.datasets.parsing.documents import read_head
+from detector.datasets.parsing.raw_labels import LabelledImage, Labels
 
 FILES_SAMPLED = 5
 Parser = Callable[[Path, Findings], Labels]

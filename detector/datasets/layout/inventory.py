@@ -8,7 +8,7 @@ from pathlib import Path
 
 from detector.core.images import IMAGE_SUFFIXES, walk
 from detector.datasets.findings import Findings
-from detector.datasets.locating import ImageFinder
+from detector.datasets.layout.image_finder import ImageFinder
 
 # Previews and annotations of our own, left by a command that was run inside the dataset.
 _OUTPUT_FOLDER = re.compile(r"runs/(train|check|predict|evaluate|export)(-\d+)?")

@@ -10,12 +10,12 @@ import numpy as np
 from detector.core import boxes as box_maths
 from detector.core.errors import InputError
 from detector.core.images import read_header
+from detector.datasets.assembly.stated_sizes import fit_to_image
 from detector.datasets.dataset import EVERY_CLASS, Dataset, Sample
 from detector.datasets.findings import Findings
-from detector.datasets.frames import fit_to_image
-from detector.datasets.labels import IGNORE_NAMES, Contents, LabelledImage, Labels
-from detector.datasets.parsing import fold
-from detector.datasets.splits import SPLITS, splits_of_folders
+from detector.datasets.parsing.raw_labels import IGNORE_NAMES, Contents, LabelledImage, Labels
+from detector.datasets.parsing.values import caseless
+from detector.datasets.split_assignment import into_splits
 
 UNREPORTED_OVERHANG = 0.05  # pixels; rounding in a label file causes this much
 
@@ -23,7 +23,7 @@ UNREPORTED_OVERHANG = 0.05  # pixels; rounding in a label file causes this much
 def assemble(root: Path, format_name: str, contents: Contents, findings: Findings) -> Dataset:
     images, sizes = _measured(contents.images, findings)
     class_ids = _class_ids(contents.class_names, images, findings)
-    splits = _into_splits(images, _samples(images, sizes, class_ids, findings), findings)
+    splits = into_splits(images, _samples(images, sizes, class_ids, findings), findings)
     val_is_test = splits.keys() == {"train", "test"}
     if val_is_test:
         splits["val"] = splits.pop("test")
@@ -59,11 +59,11 @@ def _are_fractions_by_mistake(labels: Labels) -> bool:
 def _class_ids(declared: Sequence[str], images: list[LabelledImage], findings: Findings) -> dict[str, int]:
     used = sorted({box.name for image in images for box in image.labels.boxes})
     names = dict.fromkeys([*declared, *used])
-    regions = [name for name in names if fold(name) in IGNORE_NAMES]
+    regions = [name for name in names if caseless(name) in IGNORE_NAMES]
     classes = [name for name in names if name not in regions]
     spellings = defaultdict(list)
     for name in classes:
-        spellings[fold(name)].append(name)
+        spellings[caseless(name)].append(name)
     for alike in spellings.values():
         if len(alike) > 1:  # Not merged: "K" and "k" are different chess pieces.
             findings.warn(
@@ -114,24 +114,3 @@ def _samples(
         )
         for image, size, own in zip(images, sizes, map(slice, bounds, bounds[1:]), strict=True)
     ]
-
-
-def _into_splits(images: list[LabelledImage], samples: list[Sample], findings: Findings) -> dict[str, list[Sample]]:
-    """An image's split is the one stated for it, or else named by its folder or by its label's folder."""
-    folders = {image.path: (image.path.parent, image.labels.source.parent) for image in images if not image.split}
-    by_image = splits_of_folders({of_image for of_image, _ in folders.values()})
-    by_label = splits_of_folders({of_label for _, of_label in folders.values()})
-    named: dict[str | None, list[Sample]] = defaultdict(list)
-    for image, sample in zip(images, samples, strict=True):
-        named[image.split or by_image[folders[image.path][0]] or by_label[folders[image.path][1]]].append(sample)
-
-    if unnamed := named.pop(None, None):
-        if named:
-            findings.notes.append(f"{len(unnamed):,} images in no split, such as {unnamed[0].path}, count as train.")
-        named["train"] += unnamed
-    splits = {split: sorted(named[split], key=lambda sample: str(sample.path)) for split in SPLITS if split in named}
-    training = {sample.path for sample in splits.get("train", ())}
-    for sample in splits.get("val", ()):
-        if sample.path in training:
-            findings.warn("Images listed in both train and val, which flatters the score", sample.path)
-    return splits

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from detector.datasets.findings import Findings
-from detector.datasets.parsing import number
+from detector.datasets.parsing.values import number
 
 Corners = tuple[float, float, float, float]
 Record = TypeVar("Record")

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from detector.core.images import IMAGE_SUFFIXES
 from detector.datasets.findings import Findings
-from detector.datasets.parsing import fold
+from detector.datasets.parsing.values import caseless
 from detector.datasets.splits import split_named, words
 
 # Folders that say what kind of file they hold, and nothing about which part of the dataset it is.
@@ -22,13 +22,13 @@ Address = tuple[str, ...]
 
 
 def names_a_kind(folder_name: str) -> bool:
-    return _KIND_FOLDER.fullmatch(fold(folder_name)) is not None
+    return _KIND_FOLDER.fullmatch(caseless(folder_name)) is not None
 
 
 @lru_cache(maxsize=4096)
 def address(folder: Path) -> Address:
     """What `train/images`, `train/labels` and `images/train` have in common."""
-    return tuple(fold(part) for part in folder.parts if not names_a_kind(part))
+    return tuple(caseless(part) for part in folder.parts if not names_a_kind(part))
 
 
 def shared_length(first: Address, second: Address) -> int:
@@ -49,7 +49,7 @@ class ImageFinder:
     def add(self, folder: Path, names: Iterable[str]) -> None:
         held = self.by_folder[folder] = {}
         for name in names:
-            held.setdefault(fold(name.rpartition(".")[0]), []).append(folder / name)
+            held.setdefault(caseless(name.rpartition(".")[0]), []).append(folder / name)
         for stem, images in held.items():
             self._folders_with_stem[stem].append(folder)
             if len(images) > 1:
@@ -101,7 +101,7 @@ class ImageFinder:
 
     def _stem(self, name: str) -> str:
         """A name may come with its suffix or without, and `a.jpg.png` is a name too."""
-        folded = fold(name)
+        folded = caseless(name)
         stem, dot, suffix = folded.rpartition(".")
         return stem if dot + suffix in IMAGE_SUFFIXES and stem in self._folders_with_stem else folded
 
@@ -133,7 +133,7 @@ class ImageFinder:
     def _choose(self, name: str, images: list[Path]) -> Path:
         if len(images) > 1:
             exact = [image for image in images if name in (image.name, image.stem)]
-            images = exact or [image for image in images if fold(image.name) == fold(name)] or images
+            images = exact or [image for image in images if caseless(image.name) == caseless(name)] or images
         if len(images) > 1:
             self._report_ambiguity(*images[:2])
         return images[0]

@@ -1,0 +1,1 @@
+"""Raw labels, held against their images and made into samples."""
