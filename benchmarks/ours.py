@@ -64,7 +64,8 @@ def loader(data: str) -> dict[str, float]:
     from detector.api.config import compose
     from detector.core.checking import checked
     from detector.training.batches import Place
-    from detector.training.preparation import new_model, prepare_job
+    from detector.training.model_setup import new_model
+    from detector.training.preparation import prepare_job
     from detector.training.settings import TrainSettings
     from detector.training.trainer import build_trainer
 

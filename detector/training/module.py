@@ -25,11 +25,9 @@ from detector.runtime.options import PredictOptions
 from detector.runtime.predictor import Frame, Predictor
 from detector.training.batches import Batches, Cursor, Place, loader
 from detector.training.cache import ImageCache
-from detector.training.lean import lean_forward
 from detector.training.machine import release_freed_memory
 from detector.training.optimizer import build_optimizer
 from detector.training.recipe import Schedule
-from detector.training.replay import can_replay, recorded
 from detector.training.settings import Optimisation
 
 DIVERGED = 1000  # times the first step's loss
@@ -87,11 +85,6 @@ class DetectorModule(pl.LightningModule):
         size, ranges = self.job.card.image_size, self.job.description.ranges
         if ranges:
             self._stand_in = simulate(self.network, size, ranges)
-        elif can_replay(self.network, size, self.trainer):
-            canvases = torch.zeros(self.job.schedule.batch_size, *size, 3, dtype=torch.uint8)
-            self._stand_in = recorded(self.network, canvases, self.trainer)
-        elif self.device.type == "cpu":
-            self._stand_in = lean_forward(self.network, size)
 
     def training_step(self, batch: tuple[Tensor, Targets], batch_index: int) -> Tensor:
         pixels, targets = batch

@@ -1,23 +1,11 @@
 """From settings and a dataset to a network that is ready to train, and the job that trains it."""
 
-from dataclasses import replace
-from enum import Enum
-from pathlib import Path
-from typing import Any
-
 import pytorch_lightning as pl
-import torch
 
-from detector.coding import build_coder
-from detector.core.card import ModelCard, as_size, round_up
-from detector.core.console import say
-from detector.core.errors import InputError, require_choice
+from detector.core.card import ModelCard
 from detector.datasets.dataset import Dataset
-from detector.models.checkpoint import Checkpoint, Description
-from detector.models.network import Architecture, Network
-from detector.models.transfer import transfer_weights
-from detector.quantization.calibration import calibrate
-from detector.runtime.backends.base import SIZE_MULTIPLE
+from detector.models.checkpoint import Description
+from detector.models.network import Network
 from detector.training import machine, recipe
 from detector.training.batches import Batches
 from detector.training.cache import ImageCache
@@ -26,58 +14,6 @@ from detector.training.module import Job
 from detector.training.settings import TrainSettings
 
 GIBIBYTE = 1 << 30
-
-
-class Origin(Enum):
-    """Where a part's first weights come from. The further they have to go, the higher their learning rate."""
-
-    DETECTOR = 1.0
-    CLASSIFIER = 1.5
-    RANDOM = 7.0
-
-
-def new_model(
-    settings: TrainSettings,
-    dataset: Dataset,
-    source: Checkpoint | None,
-    data_keys: dict[str, Any],
-    **card_fields: Any,
-) -> tuple[Network, ModelCard, Description, dict[str, Origin]]:
-    """The untrained model of a new run, and the origin of each part that has been trained before."""
-    card = replace(_card(settings, dataset), **card_fields)
-    architecture = Architecture(settings.backbone, settings.head.neck, settings.head.name)
-    brings_backbone = source is not None and source.description.architecture.backbone.name == settings.backbone.name
-    pretrained = Path(settings.pretrained) if isinstance(settings.pretrained, str) else settings.pretrained
-    torch.manual_seed(settings.seed)
-    network = Network(architecture, card, False if brings_backbone else pretrained)
-
-    from_imagenet = settings.backbone.family == "timm" and pretrained and not brings_backbone
-    trained = {"backbone": Origin.CLASSIFIER} if from_imagenet else {}
-    if source:
-        transfer = transfer_weights(source, network, card)
-        say(transfer.report)
-        trained |= dict.fromkeys(transfer.whole_parts, Origin.DETECTOR)
-    if not trained:
-        say("Starting from random weights.")
-
-    ranges = None
-    if settings.qat:
-        if not source or source.card.class_names != card.class_names or source.description.architecture != architecture:
-            raise InputError(
-                "qat=true fine-tunes a trained model: give weights=best.ckpt, with its own classes and layers."
-            )
-        ranges = calibrate(network, card, [sample.path for sample in dataset.splits["train"]]).ranges
-    return network, card, Description(architecture, data_keys, ranges), trained
-
-
-def fitted_to_start(settings: TrainSettings, trained: dict[str, Origin]) -> TrainSettings:
-    """What was trained before is frozen early on and moves slowly. What is new moves fast."""
-    given = settings.optimizer
-    backbone, neck = (trained.get(part, Origin.RANDOM).value for part in ("backbone", "neck"))
-    optimizer = replace(given, backbone_factor=given.backbone_factor or backbone, neck_factor=given.neck_factor or neck)
-    if settings.freeze is None:
-        settings = replace(settings, freeze=4 if "backbone" in trained and not settings.qat else 0)
-    return replace(settings, optimizer=optimizer)
 
 
 def prepare_job(
@@ -116,30 +52,3 @@ def prepare_job(
     )
     workers = machine.loader_workers(device, trainer.num_devices) if settings.workers is None else settings.workers
     return Job(card, description, batches, validation, settings.optimizer, workers)
-
-
-def _card(settings: TrainSettings, dataset: Dataset) -> ModelCard:
-    head, train = settings.head, dataset.splits["train"]
-    for name in (*settings.class_weights, *settings.thresholds):
-        require_choice("class", name, dataset.class_names)
-    size = round_up(as_size(settings.image_size), SIZE_MULTIPLE)
-    if size != as_size(settings.image_size):
-        say(f"image_size is rounded up to {list(size)}: its sides must be multiples of {SIZE_MULTIPLE}.")
-    tile_scale = (settings.tile_scale or recipe.fit_tile_scale(train, size)) if settings.tile else None
-    if tile_scale:
-        say(f"Tiles are {size[1] / tile_scale:.0f}×{size[0] / tile_scale:.0f} px (tile_scale={tile_scale}).")
-    card = ModelCard(
-        dataset.class_names,
-        size,
-        head.resize,
-        head.name,
-        head.coder,
-        head.merging,
-        settings.thresholds,
-        tile_scale,
-    )
-
-    refitted = build_coder(card).refit(recipe.object_sizes(train, card)) if settings.refit_anchors else {}
-    if refitted:
-        say(f"The {' and '.join(refitted)} did not fit these objects, and were fitted to them.")
-    return replace(card, constants=card.constants | refitted)

@@ -16,8 +16,9 @@ from detector.models.checkpoint import Checkpoint, read_checkpoint
 from detector.quantization.inference import checkpoint_predictor
 from detector.training import machine
 from detector.training.averaging import RunSizedAverage
+from detector.training.model_setup import fitted_to_start, new_model
 from detector.training.module import DetectorModule, Job, Validation
-from detector.training.preparation import fitted_to_start, new_model, prepare_job
+from detector.training.preparation import prepare_job
 from detector.training.progress import Progress
 from detector.training.report import write_report
 from detector.training.saving import BEST, LAST, Interrupted, Saver

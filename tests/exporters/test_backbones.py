@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 import torch
+from detector.models.compiled_backend import CompiledBackend
 
 import detector
 from detector.exporters.inspection import inspect_file
@@ -17,7 +18,6 @@ from detector.exporters.tensorflow.lowering import lower
 from detector.exporters.tflite_file import as_request, labelled
 from detector.models import tracing
 from detector.models.arrays import as_input
-from detector.models.compiled_backend import CompiledBackend
 from detector.models.torch_backend import TorchBackend, fast_forward
 from detector.quantization.calibration import calibrate
 from detector.quantization.inference import fastest_backend
