@@ -44,6 +44,18 @@ class HeldOut:
 
 
 @dataclass(frozen=True)
+class PixelRange:
+    """A value of a deep image becomes the 8-bit level floor(256 * (value - low) / (high - low)), kept in 0..255."""
+
+    low: float
+    high: float
+
+    def __post_init__(self) -> None:
+        if not self.low < self.high:
+            raise ValueError("A pixel range's low must be below its high")
+
+
+@dataclass(frozen=True)
 class ModelCard:
     class_names: Annotated[tuple[str, ...], msgspec.Meta(min_length=1)]
     image_size: tuple[Side, Side]
@@ -56,6 +68,7 @@ class ModelCard:
     renamed_classes: dict[str, str] = field(default_factory=dict)
     held_out: HeldOut | None = None
     target: str = "raw"
+    pixel_range: PixelRange | None = None  # for a model trained on images of over 8 bits, such as thermal ones
     version: int = FORMAT_VERSION
 
     def to_json(self) -> str:

@@ -1,17 +1,21 @@
 """COCO's average precision, equal to pycocotools'."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import hotcoco
 import numpy as np
 
 from detector.core import boxes as geometry
+from detector.core.card import Merging
 from detector.core.detections import Detections
+from detector.datasets.coco_json import to_coco
 from detector.datasets.dataset import EVERY_CLASS, Sample
 
 EVALUATION_CONFIDENCE = 0.001
+COCO_MOST_DETECTIONS = 100  # of each class in an image
+DETECTIONS_PER_OBJECT = 3  # in denser scenes, as the usual 300 are to COCO's 100
 OBJECT_SIZES = ("small", "medium", "large")
 
 
@@ -42,7 +46,8 @@ def measure(
     only: Sequence[int] | None = None,
 ) -> Metrics:
     """`only` limits the means to those class ids."""
-    truth = hotcoco.COCO(_truth(samples, len(class_names)))
+    labelled = [_with_regions_by_class(sample, len(class_names)) for sample in samples]
+    truth = hotcoco.COCO(to_coco({"val": labelled}, [str(id_) for id_ in range(len(class_names))], digits=None))
     rows = [
         np.column_stack(
             [
@@ -55,6 +60,7 @@ def measure(
         for id_, each in enumerate(found, start=1)
     ]
     evaluation: Any = hotcoco.COCOeval(truth, truth.load_res(np.concatenate(rows)), "bbox")
+    evaluation.params.max_dets = [_detection_limit(samples, COCO_MOST_DETECTIONS)]
     evaluation.evaluate()
     evaluation.accumulate()
     precision = np.array(evaluation.eval["precision"])[..., -1]  # IoU, recall, class, object size
@@ -73,31 +79,34 @@ def measure(
     )
 
 
+def with_room_for(samples: Iterable[Sample], merging: Merging) -> Merging:
+    """The merging, with `max_detections` raised if the most crowded of these images needs more."""
+    return replace(merging, max_detections=_detection_limit(samples, merging.max_detections))
+
+
 def has_objects(samples: Sequence[Sample]) -> bool:
     return any((~sample.ignored).any() for sample in samples)
 
 
-def _truth(samples: Sequence[Sample], class_count: int) -> dict[str, Any]:
-    annotations: list[dict[str, Any]] = []
-    for image_id, sample in enumerate(samples, start=1):
-        boxes = sample.boxes.astype(float)
-        areas = geometry.areas(boxes) if sample.areas is None else sample.areas
-        labels = zip(
-            geometry.to_xywh(boxes).tolist(),
-            areas.tolist(),
-            sample.class_ids.tolist(),
-            sample.ignored,
-            strict=True,
-        )
-        for box, area, class_id, ignored in labels:
-            common = {"image_id": image_id, "bbox": box, "area": area, "iscrowd": int(ignored)}
-            for each in range(class_count) if class_id == EVERY_CLASS else [class_id]:
-                annotations.append({"id": len(annotations) + 1, "category_id": each + 1, **common})
-    return {
-        "images": [{"id": id_, "height": s.height, "width": s.width} for id_, s in enumerate(samples, start=1)],
-        "categories": [{"id": id_, "name": str(id_)} for id_ in range(1, class_count + 1)],
-        "annotations": annotations,
-    }
+def _with_regions_by_class(sample: Sample, class_count: int) -> Sample:
+    """COCO has no region that holds for every class, so each class gets a copy."""
+    regions = np.flatnonzero(sample.class_ids == EVERY_CLASS)
+    if not len(regions):
+        return sample
+    own = np.flatnonzero(sample.class_ids != EVERY_CLASS)
+    rows = np.concatenate([own, regions.repeat(class_count)])
+    return replace(
+        sample,
+        boxes=sample.boxes[rows],
+        class_ids=np.concatenate([sample.class_ids[own], np.tile(np.arange(class_count), len(regions))]),
+        ignored=sample.ignored[rows],
+        areas=None if sample.areas is None else sample.areas[rows],
+    )
+
+
+def _detection_limit(samples: Iterable[Sample], usual: int) -> int:
+    most_objects = max((int((~sample.ignored).sum()) for sample in samples), default=0)
+    return usual if most_objects <= COCO_MOST_DETECTIONS else max(usual, DETECTIONS_PER_OBJECT * most_objects)
 
 
 def _mean(precision: np.ndarray) -> float | None:

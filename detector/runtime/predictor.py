@@ -49,7 +49,7 @@ def read_frame(path: Path, card: ModelCard) -> Frame:
         scale = Placement.fit((height, width), card.image_size, card.resize).scale
         return scale if scale <= REDUCE_BELOW else 1.0
 
-    return Frame(*read_reduced(path, scale_for))
+    return Frame(*read_reduced(path, scale_for, card.pixel_range))
 
 
 class Predictor:
@@ -101,7 +101,10 @@ class Predictor:
             return image
         if isinstance(image, str | os.PathLike) and not plan.tile:
             return read_frame(Path(image), self.card)
-        pixels = read_image(Path(image)) if isinstance(image, str | os.PathLike) else to_rgb(image)
+        pixel_range = self.card.pixel_range
+        pixels = (
+            read_image(Path(image), pixel_range) if isinstance(image, str | os.PathLike) else to_rgb(image, pixel_range)
+        )
         return Frame(pixels, pixels.shape[:2])
 
     def detect(self, frames: Sequence[Frame], plan: Plan) -> list[Detections]:

@@ -1,4 +1,6 @@
+import base64
 import struct
+import warnings
 import zlib
 
 import cv2
@@ -8,10 +10,20 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image, ImageOps, PngImagePlugin
 
-from detector.core import images
 from detector.core.errors import InputError
-from detector.core.images import find_images, image_size, read_image, read_reduced, to_rgb, write_image
+from detector.core.images import find_images, image_size, read_image, read_reduced, reading, to_rgb, write_image
+from detector.core.parallel import map_ahead
 
+# quarters(64, 96), as a phone held upright stores it. No library that we may depend on writes HEIC.
+HEIC_QUARTERS = (
+    "AAAAHGZ0eXBoZWljAAAAAG1pZjFoZWljbWlhZgAAAYBtZXRhAAAAAAAAACFoZGxyAAAAAAAAAABwaWN0AAAAAAAAAAAAAAAAAAAAAA5waXRtAAAA"
+    "AAABAAAANGlsb2MAAAAAREAAAgABAAAAAAGkAAEAAAAAAAAAYAACAAAAAAIEAAEAAAAAAAAAHgAAADhpaW5mAAAAAAACAAAAFWluZmUCAAAAAAEA"
+    "AGh2YzEAAAAAFWluZmUCAAABAAIAAEV4aWYAAAAAv2lwcnAAAAChaXBjbwAAAHVodmNDAQNwAAAAAAAAAAAAHvAA/P34+AAADwMgAAEAGEABDAH/"
+    "/wNwAAADAJAAAAMAAAMAHroCQCEAAQAoQgEBA3AAAAMAkAAAAwAAAwAeoDCBBZbqSSmubAgAAAMACAAAAwAIQCIAAQAHRAHBcrAiQAAAABRpc3Bl"
+    "AAAAAAAAAGAAAABAAAAAEGlyb3QDAAAAAAAAAAAAABZpcG1hAAAAAAAAAAEAAQOBAoMAAAAaaXJlZgAAAAAAAAAOY2RzYwACAAEAAQAAAIZtZGF0"
+    "AAAAXCgBr1jEE3xZEOkl//8rXf/1H+Q+UAxQgCmGe1Jp9XZRRC3vZuygohJyEDLv/DtwcOd9QALKjo6sSO57K6YA7qAzWbRzziWUcr+hU6jS6m7H"
+    "ryMWmL0hvWQAPtoQAAAAAE1NACoAAAAIAAEBEgADAAAAAQAGAAAAAAAA"
+)
 SUFFIXES = [".jpg", ".png", ".tif", ".webp", ".bmp"]
 
 
@@ -42,7 +54,7 @@ def test_written_images_read_back_under_any_name(tmp_path, suffix):
     assert list(tmp_path.iterdir()) == [misnamed]
 
 
-@pytest.mark.parametrize("suffix", [".jpg", ".png", ".tif", ".webp"])
+@pytest.mark.parametrize("suffix", [".jpg", ".png", ".tif", ".webp", ".avif"])
 @pytest.mark.parametrize("orientation", range(1, 9))
 def test_exif_orientation_is_applied(tmp_path, suffix, orientation):
     path = tmp_path / f"photo{suffix}"
@@ -54,6 +66,29 @@ def test_exif_orientation_is_applied(tmp_path, suffix, orientation):
     assert image_size(path) == upright.shape[:2]
     with path.open("rb") as file:
         assert_shows(to_rgb(Image.open(file)), upright)
+
+
+@pytest.mark.parametrize("suffix", [".avif", ".jp2", ".j2k", ".mpo", ".ppm", ".gif", ".dib"])
+def test_less_usual_formats_are_found_and_read(tmp_path, suffix):
+    Image.fromarray(quarters()).save(tmp_path / f"a{suffix}")
+    (path,) = find_images(tmp_path)
+    assert_shows(read_image(path), quarters())
+    assert image_size(path) == (32, 48)
+
+
+def test_a_heic_photo_is_read_without_changing_pillow(tmp_path):
+    (tmp_path / "IMG_1.HEIC").write_bytes(base64.b64decode(HEIC_QUARTERS))
+    (path,) = find_images(tmp_path)
+    assert_shows(read_image(path), np.rot90(quarters(64, 96), -1))
+    assert image_size(path) == (96, 64)
+    assert "HEIF" not in Image.OPEN
+
+
+def test_reading_in_threads_leaves_the_warning_filters_alone(tmp_path):
+    write_image(tmp_path / "a.png", quarters(400, 400))
+    before = list(warnings.filters)
+    assert len(list(map_ahead(read_image, [tmp_path / "a.png"] * 40, threads=4))) == 40
+    assert warnings.filters == before
 
 
 @pytest.mark.parametrize(
@@ -86,7 +121,7 @@ def test_sixteen_bits_are_scaled_not_clipped(tmp_path, suffix, pixels):
 def test_good_files_with_odd_metadata_are_read_quietly(tmp_path, capfd, recwarn):
     chunks = PngImagePlugin.PngInfo()
     chunks.add(b"iCCP", b"odd\0\0" + zlib.compress(b"not a profile"))
-    Image.fromarray(quarters()).quantize(4).save(tmp_path / "a.png", pnginfo=chunks, transparency=b"\x80\x40")
+    Image.fromarray(quarters()).quantize(4).save(tmp_path / "a.png", pnginfo=chunks, transparency=b"\xfe\xfd")
     Image.fromarray(quarters()).save(tmp_path / "b.tif", tiffinfo={65000: "private"}, compression="tiff_lzw")
     Image.fromarray(quarters()).save(tmp_path / "c.jpg", exif=b"Exif\0\0II*\0\xff\xff")
     for path in tmp_path.iterdir():
@@ -146,7 +181,7 @@ def test_too_many_pixels_are_refused_from_the_header(tmp_path, suffix, layout, s
 
 def test_too_large_a_file_is_refused(tmp_path, monkeypatch):
     write_image(tmp_path / "a.png", quarters())
-    monkeypatch.setattr(images, "MAX_IMAGE_BYTES", 10)
+    monkeypatch.setattr(reading, "MAX_IMAGE_BYTES", 10)
     with pytest.raises(InputError, match="bytes are over the limit"):
         read_image(tmp_path / "a.png")
 
@@ -167,7 +202,8 @@ def test_a_damaged_file_gives_pixels_of_its_stated_size_or_a_message(tmp_path_fa
 def test_arrays_in_memory():
     rgb = quarters()
     assert np.shares_memory(to_rgb(rgb), rgb)
-    assert_shows(to_rgb(np.dstack([rgb, rgb[..., :1]])), rgb)
+    assert_shows(to_rgb(np.dstack([rgb, np.full_like(rgb[..., 0], 255)])), rgb)
+    assert_shows(to_rgb(np.dstack([rgb, np.zeros_like(rgb[..., 0])])), rgb)
     assert_shows(to_rgb(rgb[..., ::-1]), rgb[..., ::-1])
     assert_shows(to_rgb(rgb[..., 0]), rgb[..., [0, 0, 0]])
 
@@ -179,7 +215,6 @@ def test_arrays_in_memory():
         (quarters().transpose(2, 0, 1), r"\(3, 32, 48\)"),
         (quarters()[None], "height, width"),
         (quarters()[:0], "height, width"),
-        (Image.new("F", (4, 4)), "floating-point"),
         ([[0]], "not a list"),
     ],
 )

@@ -15,7 +15,7 @@ from detector.core.detections import Detections
 from detector.core.drawing import draw_detections
 from detector.core.errors import InputError
 from detector.core.files import atomic, make_folder
-from detector.core.images import IMAGE_SUFFIXES, read_image, write_image
+from detector.core.images import WRITABLE_SUFFIXES, read_image, write_image
 from detector.core.parallel import batched, map_ahead
 from detector.runtime.io.results import (
     DETECTIONS,
@@ -83,7 +83,11 @@ class PredictionRun:
         ):
             results.append(Result(source.name, None, frame.size, found))
             if self._draw:
-                pixels = frame.pixels if frame.pixels.shape[:2] == frame.size else read_image(source.path)
+                pixels = (
+                    frame.pixels
+                    if frame.pixels.shape[:2] == frame.size
+                    else read_image(source.path, self._predictor.card.pixel_range)
+                )
                 path = self._drawn_path(source)
                 make_folder(path.parent)
                 write_image(path, self._annotate(pixels, found))
@@ -134,7 +138,7 @@ class PredictionRun:
     def _drawn_path(self, source: Source) -> Path:
         if source.is_video:
             return self._folder / source.name.with_suffix(".mp4")
-        return self._folder / (source.name if source.name.suffix.lower() in IMAGE_SUFFIXES else f"{source.name}.jpg")
+        return self._folder / (source.name if source.name.suffix.lower() in WRITABLE_SUFFIXES else f"{source.name}.jpg")
 
     def _refuse_to_overwrite(self, sources: Sequence[Source]) -> None:
         """A drawing may replace an earlier drawing, but never a user's own file."""
