@@ -1,19 +1,28 @@
 """The dataset keys, and datasets as each command needs them."""
 
-import hashlib
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from detector.core.card import HeldOut, ModelCard
-from detector.core.checking import plain
+from detector.core.card import ModelCard
+from detector.core.checking import checked, plain
 from detector.core.console import say
+from detector.core.errors import InputError
 from detector.datasets.classes import match_classes
 from detector.datasets.dataset import Dataset
 from detector.datasets.generated import BUILTIN, builtin_dataset
 from detector.datasets.options import LabelKeys
 from detector.datasets.reading import DatasetOptions, read_dataset
-from detector.datasets.splits import with_validation
+from detector.datasets.splits import split_meant
+from detector.datasets.validation import version_1
+from detector.datasets.validation.lineage import Lineage
+from detector.datasets.validation.separation import TrainingData, separate_for_scoring, separate_for_training
+from detector.runtime.exported import EXPORTED_SUFFIXES
+
+if TYPE_CHECKING:
+    from detector.models.checkpoint import Checkpoint, Description
 
 
 @dataclass(frozen=True)
@@ -52,24 +61,51 @@ def saved_keys(saved: dict[str, Any]) -> dict[str, Any]:
     return vars(LabelKeys(doubtful_labels="accept")) | saved if saved else saved
 
 
-def for_training(keys: DataKeys, seed: int) -> tuple[Dataset, HeldOut | None]:
+def for_training(keys: DataKeys, seed: int, parent: "Checkpoint | None" = None) -> TrainingData:
+    """With a validation split that is new to the run and to `parent`, the checkpoint that it resumes or starts from."""
     dataset = read_dataset(keys.path, keys.options)
-    held_out = None if "val" in dataset.splits else HeldOut(_fingerprint(dataset), seed)
-    return _announced(with_validation(dataset, seed)), held_out
+    lineage = _lineage(parent.path, parent.card, parent.description, keys, dataset) if parent else Lineage()
+    data = separate_for_training(dataset, lineage if len(lineage.records) else Lineage(seed))
+    _announced(data.dataset)
+    return data
 
 
-def for_model(keys: DataKeys, card: ModelCard) -> Dataset:
-    """In the model's classes and, if the model drew its own validation split from these images, with that split."""
-    dataset = read_dataset(keys.path, keys.options)
-    if card.held_out and "val" not in dataset.splits and card.held_out.fingerprint == _fingerprint(dataset):
-        dataset = with_validation(dataset, card.held_out.seed)
+def for_model(keys: DataKeys, card: ModelCard, model: Path, split: str = "val") -> Dataset:
+    """In the model's classes, and with nothing that the model trained on in the split that will be scored."""
+    dataset = _in_classes_of(card, read_dataset(keys.path, keys.options))
+    scored = "val" if dataset.splits.keys() == {"train"} else split_meant(dataset, split)
+    is_scored = scored != "train" and (scored in dataset.splits or scored == "val")
+    if is_scored and (card.seen or card.held_out):
+        description = None
+        if model.suffix.lower() not in EXPORTED_SUFFIXES:
+            from detector.models.checkpoint import read_checkpoint
+
+            description = read_checkpoint(model).description
+        record = card.seen if card.seen and not description else _lineage(model, card, description, keys, dataset)
+        dataset = separate_for_scoring(dataset, record, scored)
+    return _announced(dataset)
+
+
+def _in_classes_of(card: ModelCard, dataset: Dataset) -> Dataset:
     names = [name if name in card.class_names else card.renamed_classes.get(name, name) for name in dataset.class_names]
-    return _announced(match_classes(replace(dataset, class_names=tuple(names)), card.class_names))
+    return match_classes(replace(dataset, class_names=tuple(names)), card.class_names)
 
 
-def _fingerprint(dataset: Dataset) -> str:
-    names = sorted(sample.path.name for sample in dataset.splits.get("train", ()))
-    return hashlib.sha256("\n".join(names).encode(errors="replace")).hexdigest()[:16]
+def _lineage(model: Path, card: ModelCard, description: "Description | None", keys: DataKeys, dataset: Dataset) -> Lineage:
+    if description and description.lineage:
+        return Lineage.from_text(description.lineage, model)
+
+    def candidates() -> Iterator[Dataset]:
+        """The datasets that a model of version 1 may have trained on, read as it read them."""
+        saved = saved_keys(description.data) if description else {}
+        moved = (saved or keys.portable() | {"classes": None, "drop_classes": ()}) | {"data": keys.portable()["data"]}
+        for values in filter(None, [moved if card.held_out else None, saved]):
+            with suppress(InputError):
+                old = checked(values, DataKeys)
+                found = read_dataset(old.path, old.options)
+                yield found if saved else _in_classes_of(card, found)
+
+    return version_1.recall(model, card, dataset, candidates())
 
 
 def _announced(dataset: Dataset) -> Dataset:

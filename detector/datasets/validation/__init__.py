@@ -1,0 +1,1 @@
+"""Keeping the images that a model trained on out of its validation."""

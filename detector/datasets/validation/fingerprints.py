@@ -1,0 +1,48 @@
+"""Knowing an image by its content, whatever its name and wherever it lies."""
+
+import hashlib
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeVar
+
+import cv2
+import numpy as np
+
+from detector.core import console
+from detector.core.images import MAX_PIXELS, read_reduced
+from detector.core.parallel import core_count, map_ahead
+from detector.datasets.dataset import Sample
+
+Result = TypeVar("Result")
+
+DECODED_SIDE, THUMBNAIL_SIDE, FREQUENCIES = 56, 32, 8
+LOOK_LENGTH = 127
+# The digest knows a file byte for byte. The look, a vector, moves little if the picture is resized or saved anew.
+FINGERPRINT = np.dtype([("digest", "<u8"), ("look", "i1", FREQUENCIES**2)])
+# Photos are weaker in each higher frequency. Without these weights, all with a bright sky would look alike.
+_WEIGHTS = np.hypot(*np.indices((FREQUENCIES, FREQUENCIES)))
+
+
+def fingerprints(samples: Sequence[Sample]) -> np.ndarray:
+    return np.fromiter(map_images(fingerprint, samples), FINGERPRINT, len(samples))
+
+
+def fingerprint(sample: Sample) -> tuple[int, np.ndarray]:
+    pixels, _ = read_reduced(sample.path, lambda height, width: DECODED_SIDE / min(height, width))
+    with sample.path.open("rb") as file:
+        digest = hashlib.file_digest(file, "sha256").digest()
+    return int.from_bytes(digest[:8]), _look(pixels)
+
+
+def map_images(function: Callable[[Sample], Result], samples: Sequence[Sample]) -> Iterator[Result]:
+    """On as many threads as together hold no more pixels than one image at the limit."""
+    largest = max((sample.height * sample.width for sample in samples), default=1)
+    threads = max(1, min(core_count(), MAX_PIXELS // largest))
+    return console.track(map_ahead(function, samples, threads), "Reading images", len(samples))
+
+
+def _look(pixels: np.ndarray) -> np.ndarray:
+    """The lowest spatial frequencies, less brightness and contrast. A blank image gives zeros, and is like no other."""
+    grey = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
+    thumbnail = cv2.resize(grey, (THUMBNAIL_SIDE, THUMBNAIL_SIDE), interpolation=cv2.INTER_AREA).astype(np.float32)
+    spectrum = (cv2.dct(thumbnail)[:FREQUENCIES, :FREQUENCIES] * _WEIGHTS).ravel()
+    return np.rint(spectrum * LOOK_LENGTH / max(float(np.linalg.norm(spectrum)), 1.0)).astype(np.int8)

@@ -1,0 +1,155 @@
+"""A dataset's splits, with what a model trains on kept apart from what it is scored on."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import compress
+
+import numpy as np
+
+from detector.core.card import SeenImages
+from detector.core.console import warn
+from detector.core.errors import InputError
+from detector.datasets.dataset import Dataset, Sample
+from detector.datasets.validation.drawing import draw_sides
+from detector.datasets.validation.fingerprints import fingerprints
+from detector.datasets.validation.lineage import Lineage, Side
+from detector.datasets.validation.summary import expand, summarise
+
+MOST_COPIES_DROPPED = 0.5  # of the training images. With more, validating on them is plainly meant.
+
+
+@dataclass(frozen=True)
+class TrainingData:
+    dataset: Dataset  # with a train and a val split
+    lineage: str  # for the checkpoint
+    seen: SeenImages  # for the card
+
+
+def separate_for_training(dataset: Dataset, lineage: Lineage) -> TrainingData:
+    """`lineage` is that of the model that training starts from."""
+    if "train" not in dataset.splits:
+        raise InputError(f"{dataset.root} has no training split, only: {', '.join(dataset.splits)}.")
+    samples = [*dataset.splits["train"], *dataset.splits.get("val", ())]
+    prints = fingerprints(samples)
+    if "val" in dataset.splits:
+        in_train, in_val, lineage, notes = _own_split(dataset, prints, lineage)
+    else:
+        in_train, in_val, lineage, notes = _drawn_split(dataset, prints, lineage)
+    splits = {"train": list(compress(samples, in_train)), "val": list(compress(samples, in_val))}
+    dataset = replace(dataset, splits=dataset.splits | splits, notes=[*dataset.notes, *notes])
+    return TrainingData(dataset, lineage.to_text(), summarise(lineage, prints[in_train], prints[in_val]))
+
+
+def separate_for_scoring(dataset: Dataset, record: Lineage | SeenImages, split: str) -> Dataset:
+    """Leave what the model trained on out of the val or test split.
+
+    A dataset with only a train split is divided into what the model trained on and the rest, which may be nothing.
+    """
+    is_own_split = split in dataset.splits
+    samples = dataset.splits[split if is_own_split else "train"]
+    prints = fingerprints(samples)
+    lineage, presumed = (record, False) if isinstance(record, Lineage) else expand(record, prints, is_own_split)
+    sides = lineage.sides_of(prints)
+    seen = sides == Side.TRAIN if is_own_split else _with_alike(samples, prints, sides, lineage)
+    if not seen.any():
+        return dataset
+
+    splits = {split: list(compress(samples, ~seen))}
+    if not is_own_split:
+        splits["train"] = list(compress(samples, seen))
+    elif not _has_objects(splits[split]).any():
+        _warn_of_memorisation(split)
+        return dataset
+    note = f"Left out of {split}: {seen.sum():,} of {len(samples):,} images, " + (
+        "which this export cannot tell from its training images. Its checkpoint can."
+        if presumed
+        else "because the model trained on them or on their like."
+    )
+    return replace(dataset, splits=dataset.splits | splits, notes=[*dataset.notes, note])
+
+
+def _drawn_split(
+    dataset: Dataset, prints: np.ndarray, lineage: Lineage
+) -> tuple[np.ndarray, np.ndarray, Lineage, list[str]]:
+    samples = dataset.splits["train"]
+    distinct, places = _distinct(samples, prints)
+    if len(distinct) < 2:
+        raise InputError(f"{dataset.root} has one image, copies aside. Training and validation need one each.")
+    has_objects = np.bincount(places, _has_objects(samples)) > 0
+    sides = draw_sides(prints[distinct], has_objects, lineage)
+    if not has_objects[sides == Side.TRAIN].any():  # These were all held out before. Some must now be trained on.
+        trained = replace(lineage, records=lineage.records[lineage.records["side"] != Side.VAL])
+        sides = draw_sides(prints[distinct], has_objects, trained)
+    if has_objects.sum() > 1 and not has_objects[sides == Side.VAL].any():
+        raise _nothing_unseen(dataset)
+
+    in_train, in_val = sides[places] == Side.TRAIN, sides[places] == Side.VAL
+    notes = [f"No validation split: {in_val.sum():,} of {len(samples):,} images are held out, by seed {lineage.seed}."]
+    if unused := (~in_train & ~in_val).sum():
+        notes.append(f"{unused:,} images look too like both a training and a validation image, and are left out.")
+    return in_train, in_val, lineage.including(prints[distinct], sides), notes
+
+
+def _own_split(
+    dataset: Dataset, prints: np.ndarray, lineage: Lineage
+) -> tuple[np.ndarray, np.ndarray, Lineage, list[str]]:
+    """An image in both splits leaves training, so that the score stays comparable, unless it was trained on before."""
+    has_objects = _has_objects([*dataset.splits["train"], *dataset.splits["val"]])
+    in_train = np.arange(len(prints)) < len(dataset.splits["train"])
+    in_val, notes = ~in_train, []
+    copies = in_train & (Lineage().including(prints[in_val], Side.VAL).sides_of(prints) == Side.VAL)
+    is_meant = has_objects[copies].sum() > MOST_COPIES_DROPPED * has_objects[in_train].sum()
+    if not is_meant and (dropped := copies & (lineage.sides_of(prints) != Side.TRAIN)).any():
+        in_train = in_train & ~dropped
+        notes.append(f"{dropped.sum():,} training images are copies of validation images, and are not trained on.")
+
+    lineage = lineage.including(prints[in_train], Side.TRAIN)
+    seen = in_val & (lineage.sides_of(prints) == Side.TRAIN)
+    lineage = lineage.including(prints[in_val & ~seen], Side.VAL)
+    if seen.any() and has_objects[in_val & ~seen].any():
+        in_val &= ~seen
+        notes.append(f"{seen.sum():,} validation images are or were trained on, and are left out of validation.")
+    elif seen.any() and is_meant:
+        _warn_of_memorisation("val")
+    elif seen.any():
+        raise _nothing_unseen(dataset)
+    return in_train, in_val, lineage, notes
+
+
+def _with_alike(samples: Sequence[Sample], prints: np.ndarray, sides: np.ndarray, lineage: Lineage) -> np.ndarray:
+    """The images that the model knows and did not hold out, and the new ones that look like them."""
+    seen, is_new = sides > Side.VAL, sides == Side.NEW
+    if not is_new.any():
+        return seen
+    distinct, places = _distinct(samples, prints)
+    alike = is_new & (lineage.group_sides(prints[distinct])[1][places] > Side.VAL)
+    if alike.any() and is_new.all():  # such as new footage from the same camera
+        warn(f"{alike.sum():,} of these images look much like training images. New scenes may score lower.")
+        return seen
+    return seen | alike
+
+
+def _distinct(samples: Sequence[Sample], prints: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """One index for each digest, in name order with frame_9 before frame_10, and each sample's place among those."""
+    names = [re.sub(r"\d+", lambda number: number[0].zfill(20), str(sample.path)) for sample in samples]
+    digests, first = prints["digest"].tolist(), dict[int, int]()
+    for index in sorted(range(len(names)), key=names.__getitem__):
+        first.setdefault(digests[index], index)
+    places = {digest: place for place, digest in enumerate(first)}
+    return np.array(list(first.values())), np.array([places[digest] for digest in digests])
+
+
+def _has_objects(samples: Sequence[Sample]) -> np.ndarray:
+    return np.array([not sample.ignored.all() for sample in samples], bool)
+
+
+def _warn_of_memorisation(split: str) -> None:
+    warn(f"The {split} split consists of training images. Its score shows what the model memorised, and no more.")
+
+
+def _nothing_unseen(dataset: Dataset) -> InputError:
+    return InputError(
+        f"The model that this run starts from has trained on all that could validate it in {dataset.root}. "
+        "Add labelled images that it has not seen, or train without weights=."
+    )
