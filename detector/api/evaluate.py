@@ -8,7 +8,7 @@ import numpy as np
 
 from detector.api.config import configure
 from detector.api.data import DataKeys, for_model
-from detector.api.load import MODEL_KEY, load_configured
+from detector.api.load import MODEL_KEY, load_configured, model_file
 from detector.core.checking import checked
 from detector.core.console import command_line, say, show_table, track
 from detector.core.errors import InputError
@@ -36,7 +36,8 @@ def evaluate(**keys: Any) -> Metrics:
     )
     predictor = load_configured(config)
     plan = predictor.plan(options)
-    samples = choose_split(for_model(data, predictor.card), own.split)
+    model = model_file(checked(config["model"], Path, "model"))
+    samples = choose_split(for_model(data, predictor.card, model, own.split), own.split)
     if not has_objects(samples):
         raise InputError(f"The {own.split} split of {data.data} has no objects of this model's classes.")
 

@@ -68,11 +68,13 @@ def _images(config: Config, calibration: Path | None, checkpoint: "Checkpoint") 
             raise InputError(f"{config['data']}, which {checkpoint.path} was trained on, is not here. Give data=.")
     keys = checked(config, DataKeys)
     try:
-        splits = for_model(keys, checkpoint.card).splits
+        splits = for_model(keys, checkpoint.card, checkpoint.path).splits
     except NoLabelsError:
         paths = _bare_images(keys.path if keys.path.is_dir() else keys.path.parent)
         say(f"{keys.data} has no labels of this model's classes, so parity compares detections, not mAP.")
         return ExportImages(_bare_images(calibration) if calibration else paths, paths)
+    if splits.get("val") == []:
+        say("No image here is new to the model, so parity uses its training images. Its mAP is no measure of accuracy.")
     train, val = (splits.get(name) or next(iter(splits.values())) for name in ("train", "val"))
     return ExportImages(
         _bare_images(calibration) if calibration else [s.path for s in train], [s.path for s in val], val

@@ -42,7 +42,8 @@ def train(**keys: Any) -> "TrainedRun":
     with quiet(), redirect_stdout(io.StringIO()) if is_ddp_child else nullcontext():
         config, source = _resumed(keys) if "resume" in keys else _fresh(keys)
         data = checked(config, DataKeys)
-        dataset, held_out = for_training(data, checked(config["seed"], int, "seed") % 2**32)
+        parent = source or _last_checkpoint(config["resume"])
+        training_data = for_training(data, checked(config["seed"], int, "seed") % 2**32, parent)
 
         from detector.training.run import fit
         from detector.training.settings import TrainSettings
@@ -56,10 +57,9 @@ def train(**keys: Any) -> "TrainedRun":
         run = fit(
             settings,
             saved,
-            dataset,
+            training_data,
             source,
             data.portable(),
-            held_out=held_out,
             renamed_classes=data.rename_classes,
         )
     say(f"Best mAP50-95 {run.map:.3f}, mAP50 {run.map50:.3f}. Wrote {run.best} and {run.folder / 'report.html'}")
@@ -102,7 +102,6 @@ def _inherit(config: Config, source: "Checkpoint", own_backbone: bool, qat: bool
             "tile": card.tile_scale is not None,
             "tile_scale": card.tile_scale,
         }
-        keys |= {"seed": card.held_out.seed} if card.held_out else {}
         keys |= {"rename_classes": card.renamed_classes} if own_data else source.description.data
     return keys
 
@@ -132,6 +131,10 @@ def _resumed(keys: dict[str, Any]) -> tuple[Config, "Checkpoint | None"]:
         raise InputError(f"A resumed run stays in {folder}. Leave out out=, or copy the folder first.")
     killed_at_the_start = not (folder / "last.ckpt").exists()
     return config, _read_weights(config["weights"]) if killed_at_the_start else None
+
+
+def _last_checkpoint(run: Path | None) -> "Checkpoint | None":
+    return _read_weights(str(Path(run, "last.ckpt"))) if run and Path(run, "last.ckpt").exists() else None
 
 
 def _read_weights(path: object) -> "Checkpoint | None":

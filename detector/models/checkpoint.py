@@ -29,6 +29,7 @@ class Description:
     architecture: Architecture
     data: dict[str, Any] = field(default_factory=dict)  # the dataset keys that it was trained with
     ranges: Ranges | None = None  # int8 ranges, after quantisation-aware training
+    lineage: str = ""  # the fingerprints of the images that it and its ancestors trained and validated on
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """One training run, from its folder to its report."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +10,7 @@ from detector.core.checking import plain
 from detector.core.console import command_line, say, warn
 from detector.core.errors import DetectorError, InputError
 from detector.core.files import output_folder, write_json, write_text
-from detector.datasets.dataset import Dataset
+from detector.datasets.validation.separation import TrainingData
 from detector.evaluation.metrics import EVALUATION_CONFIDENCE, has_objects, measure
 from detector.models.checkpoint import Checkpoint, read_checkpoint
 from detector.quantization.inference import checkpoint_predictor
@@ -45,12 +45,13 @@ class TrainedRun:
 def fit(
     settings: TrainSettings,
     config: dict[str, Any],
-    dataset: Dataset,
+    data: TrainingData,
     source: Checkpoint | None,
     data_keys: dict[str, Any],
     **card_fields: Any,
 ) -> TrainedRun:
     """`config` is saved with the run. `source` gives the first weights; a resumed run has its own."""
+    dataset = data.dataset
     for split in ("train", "val"):
         if not has_objects(dataset.splits[split]):
             raise InputError(f"The {split} split of {dataset.root} has no labelled objects.")
@@ -68,6 +69,7 @@ def fit(
     else:
         network, card, description, trained = new_model(settings, dataset, source, data_keys, **card_fields)
         settings = fitted_to_start(settings, trained)
+    card, description = replace(card, seen=data.seen, held_out=None), replace(description, lineage=data.lineage)
     job = prepare_job(settings, dataset, network, card, description, trainer)
     schedule = job.schedule
 
@@ -77,8 +79,7 @@ def fit(
         fitted = {"epochs": schedule.epochs, "batch_size": schedule.batch_size, "freeze": settings.freeze}
         fitted |= {"optimizer": plain(settings.optimizer), "augment": plain(job.batches.settings)}
         write_text(folder / CONFIG, yaml.safe_dump(config | fitted, sort_keys=False, allow_unicode=True))
-        if card.held_out:
-            write_json(folder / SPLIT, {name: [str(s.path) for s in split] for name, split in dataset.splits.items()})
+        write_json(folder / SPLIT, {name: [str(s.path) for s in split] for name, split in dataset.splits.items()})
         if settings.logger:
             trainer.logger = build_logger(settings.logger, settings.logger_options, folder)
         say(_summary(job, trainer.strategy.root_device.type, str(trainer.precision), settings.freeze or 0))
