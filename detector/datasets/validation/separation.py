@@ -82,7 +82,10 @@ def _drawn_split(
         trained = replace(lineage, records=lineage.records[lineage.records["side"] != Side.VAL])
         sides = draw_sides(prints[distinct], has_objects, trained)
     if has_objects.sum() > 1 and not has_objects[sides == Side.VAL].any():
-        raise _nothing_unseen(dataset)
+        raise InputError(
+            f"The model that this run starts from has trained on all that could validate it in {dataset.root}. "
+            "Add labelled images that it has not seen, give the dataset a val folder, or train without weights=."
+        )
 
     in_train, in_val = sides[places] == Side.TRAIN, sides[places] == Side.VAL
     notes = [f"No validation split: {in_val.sum():,} of {len(samples):,} images are held out, by seed {lineage.seed}."]
@@ -110,10 +113,8 @@ def _own_split(
     if seen.any() and has_objects[in_val & ~seen].any():
         in_val &= ~seen
         notes.append(f"{seen.sum():,} validation images are or were trained on, and are left out of validation.")
-    elif seen.any() and is_meant:
-        _warn_of_memorisation("val")
     elif seen.any():
-        raise _nothing_unseen(dataset)
+        _warn_of_memorisation("val")
     return in_train, in_val, lineage, notes
 
 
@@ -146,10 +147,3 @@ def _has_objects(samples: Sequence[Sample]) -> np.ndarray:
 
 def _warn_of_memorisation(split: str) -> None:
     warn(f"The {split} split consists of training images. Its score shows what the model memorised, and no more.")
-
-
-def _nothing_unseen(dataset: Dataset) -> InputError:
-    return InputError(
-        f"The model that this run starts from has trained on all that could validate it in {dataset.root}. "
-        "Add labelled images that it has not seen, or train without weights=."
-    )
