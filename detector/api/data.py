@@ -91,7 +91,9 @@ def _in_classes_of(card: ModelCard, dataset: Dataset) -> Dataset:
     return match_classes(replace(dataset, class_names=tuple(names)), card.class_names)
 
 
-def _lineage(model: Path, card: ModelCard, description: "Description | None", keys: DataKeys, dataset: Dataset) -> Lineage:
+def _lineage(
+    model: Path, card: ModelCard, description: "Description | None", keys: DataKeys, dataset: Dataset
+) -> Lineage:
     if description and description.lineage:
         return Lineage.from_text(description.lineage, model)
 

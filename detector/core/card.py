@@ -37,10 +37,21 @@ class Merging:
 
 @dataclass(frozen=True)
 class HeldOut:
-    """Recognises a dataset that had no validation split, so that its seeded one can be drawn again."""
+    """Format version 1 knew a dataset with no validation split by its images' names, and drew one by this seed."""
 
     fingerprint: str
     seed: int
+
+
+@dataclass(frozen=True)
+class SeenImages:
+    """A summary of bounded size of the images that a model and its ancestors were given, in hexadecimal."""
+
+    seed: int
+    trained: Annotated[str, msgspec.Meta(pattern=r"\A([0-9a-f]{8})*\Z")]  # ranks
+    complete_below: int  # every trained rank below this one is listed
+    held_out: Annotated[str, msgspec.Meta(pattern=r"\A([0-9a-f]{8})*\Z")]  # ranks
+    looks: Annotated[str, msgspec.Meta(pattern=r"\A([0-9a-f]{128})*\Z")]  # of a few training images
 
 
 @dataclass(frozen=True)
@@ -69,6 +80,7 @@ class ModelCard:
     held_out: HeldOut | None = None
     target: str = "raw"
     pixel_range: PixelRange | None = None  # for a model trained on images of over 8 bits, such as thermal ones
+    seen: SeenImages | None = None
     version: int = FORMAT_VERSION
 
     def to_json(self) -> str:
