@@ -3,11 +3,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+import yaml
 
 from detector.api.config import compose
 from detector.core.boxes import ious
 from detector.core.card import ModelCard
-from detector.core.checking import checked
 from detector.core.detections import Detections
 from detector.core.files import CONFIGS
 from detector.datasets.dataset import Sample
@@ -24,14 +24,29 @@ needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a C
 
 def untrained(head, backbone="csp_n", size=(64, 96), classes=("a", "b", "c"), spec=(), **choices):
     """A network with random weights, its card and its config."""
-    from detector.models.backbones import BackboneSpec
-    from detector.models.network import Architecture, Network
+    from detector.models.architecture import Architecture
+    from detector.models.network import Network
 
-    config = compose("train", choices or {"head": head, "backbone": backbone})
+    choices = choices or {"head": head, "backbone": backbone}
+    config = compose("train", choices)
+    config["backbone"] |= dict(spec)
     settings = config["head"]
+    if not config.get("neck"):
+        config["neck"] = yaml.safe_load((CONFIGS / "neck" / f"{settings['neck']}.yaml").read_bytes())
     card = ModelCard(classes, size, settings["resize"], head, settings["coder"])
-    architecture = Architecture(checked(config["backbone"] | dict(spec), BackboneSpec), settings["neck"], head)
-    return Network(architecture, card).eval(), card, config
+    return Network(Architecture.of(config), card).eval(), card, config
+
+
+def padded(*images):
+    """Labels from each image's boxes, class ids and, optionally, whether all are ignore regions."""
+    from detector.models.criteria.criterion import Labels
+
+    return Labels.padded(
+        [
+            (np.array(boxes, np.float32).reshape(-1, 4), np.array(ids, np.int64), np.full(len(ids), bool(ignored)))
+            for boxes, ids, *ignored in images
+        ]
+    )
 
 
 def detections(boxes, scores, class_ids=None):

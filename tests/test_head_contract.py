@@ -8,8 +8,8 @@ import detector
 from detector.coding.arrays import NUMPY
 from detector.coding.decoding import Output, decode_all, decode_passing
 from detector.models.arrays import TorchOps
-from detector.models.heads.head import Labels
-from tests.support import ALL_HEADS, recall, untrained, val_samples
+from detector.models.criteria.criterion import Labels
+from tests.support import ALL_HEADS, padded, recall, untrained, val_samples
 
 pytestmark = pytest.mark.parametrize("head", ALL_HEADS)
 
@@ -29,7 +29,7 @@ def test_forward_gives_the_coders_maps_in_every_mode(head):
     }
     for training in (True, False):
         maps = network.train(training)(torch.rand(2, 3, *card.image_size))
-        assert {name: tuple(each.shape) for name, each in maps.items()} == expected
+        assert {name: tuple(maps[name].shape) for name in (expected if training else maps)} == expected
 
 
 def test_numpy_and_torch_decode_alike(head):
@@ -54,16 +54,21 @@ def test_thresholding_first_loses_no_candidate(head, confidence):
 def test_the_loss_is_finite_and_reaches_every_parameter(head, boxes):
     network, card, config = untrained(head)
     criterion = network.head.criterion(network.coder, np.ones(3, np.float32), config["head"]["loss"])
-    labels = Labels(
-        np.array(boxes, np.float32).reshape(-1, 4), np.ones(len(boxes), np.int64), np.zeros(len(boxes), bool)
-    )
-    targets = {name: torch.from_numpy(each) for name, each in criterion.assign([labels] * 2, card.image_size).items()}
-    loss = sum(criterion.losses(network.train()(torch.rand(2, 3, *card.image_size)), targets).values())
+    labels = padded((boxes, [1] * len(boxes)), (boxes[:1], [2] * len(boxes[:1])))
+    loss = sum(criterion(network.train()(torch.rand(2, 3, *card.image_size)), labels).values())
     loss.backward()
     # Distributed training hangs if a parameter is left out, even for a batch of background.
     assert loss.isfinite() and all(
         each.grad is not None and each.grad.isfinite().all() for each in network.parameters()
     )
+
+
+def test_padding_changes_no_loss(head):
+    network, card, config = untrained(head)
+    criterion = network.head.criterion(network.coder, np.ones(3, np.float32), config["head"]["loss"])
+    maps = network.train()(torch.rand(1, 3, *card.image_size))
+    image = np.float32([[10, 12, 50, 40], [30, 20, 90, 60]]), np.array([1, 0]), np.zeros(2, bool)
+    torch.testing.assert_close(*(criterion(maps, Labels.padded([image], length)) for length in (2, 7)))
 
 
 def test_it_learns(head, trained):

@@ -1,5 +1,5 @@
 name: gridbox
-neck: fusion
+neck: fusion  # unless neck= or weights= gives another
 resize: stretch
 coder:
   stride: 16  # or 8, for small objects

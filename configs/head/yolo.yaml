@@ -1,5 +1,5 @@
 name: yolo
-neck: pan
+neck: pan  # unless neck= or weights= gives another
 resize: letterbox
 coder:
   strides: [8, 16, 32]

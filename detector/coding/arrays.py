@@ -20,6 +20,15 @@ class ArrayOps:
     def exp(self, values: Array) -> Array:
         return np.exp(values)
 
+    def softmax(self, values: Array) -> Array:
+        """Over the last axis."""
+        powers = np.exp(values - values.max(axis=-1, keepdims=True))
+        return powers / powers.sum(axis=-1, keepdims=True)
+
+    def sum(self, values: Array) -> Array:
+        """Over the last axis, which it drops."""
+        return values.sum(-1)
+
     def concat(self, parts: Sequence[Array], axis: int) -> Array:
         return np.concatenate(parts, axis)
 

@@ -47,7 +47,10 @@ class Coder(ABC):
     class_count: int
     strides: tuple[int, ...]
     slots: int
-    quantities: tuple[Quantity, ...]  # the first is the gate: a sigmoid of depth 1 that no score exceeds
+    quantities: tuple[Quantity, ...]
+    # The name of a sigmoid quantity whose largest value in a slot no score exceeds, if there is one.
+    # The runtime then decodes only the slots where it passes.
+    gate: str | None = None
 
     @abstractmethod
     def boxes(self, ops: ArrayOps, values: Mapping[str, Array], cells: Cells) -> Array:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from detector.coding.arrays import NUMPY, Array, ArrayOps
-from detector.coding.coder import Cells, Coder
+from detector.coding.coder import Cells, Coder, Quantity
 from detector.core.detections import Detections
 
 
@@ -35,26 +35,31 @@ class Output:
 
 
 def decode_passing(coder: Coder, maps: Mapping[str, Output], confidence: float, activated: bool = False) -> Detections:
-    """Candidates from one image's (rows, columns, channels) maps. Only cells that pass the gate are read."""
-    gate = coder.quantities[0]
+    """Candidates from one image's (rows, columns, channels) maps. Only slots that pass a gate are read."""
     least = confidence if activated else _logit(confidence)
     parts = []
     for stride in coder.strides:
-        gate_map = maps[gate.map_name(stride)]
-        passing = gate_map.may_reach(least)
+        shape = (*maps[coder.quantities[0].map_name(stride)].stored.shape[:2], coder.slots)
+        gates = [each for each in coder.quantities if each.name == coder.gate]
+        passing = _passing_slots(maps, stride, gates[0], least) if gates else np.arange(math.prod(shape))
         if not len(passing):
             continue
-        rows, columns, slots = np.unravel_index(passing, gate_map.stored.shape)
+        rows, columns, slots = np.unravel_index(passing, shape)
         values = {}
         for quantity in coder.quantities:
             output = maps[quantity.map_name(stride)]
-            by_slot = output.stored.reshape(*gate_map.stored.shape, quantity.depth)
+            by_slot = output.stored.reshape(*shape, quantity.depth)
             raw = output.holding(by_slot[rows, columns, slots]).real()
             values[quantity.name] = raw if activated else quantity.activate(NUMPY, raw)
         cells = Cells(stride, np.stack([columns, rows], axis=1).astype(np.float32), slots)
         boxes, scores = coder.boxes(NUMPY, values, cells), coder.scores(values)
         parts.append(passing_scores(boxes, scores, coder.first_class(slots), confidence))
     return Detections.concatenate(parts)
+
+
+def _passing_slots(maps: Mapping[str, Output], stride: int, gate: Quantity, least: float) -> np.ndarray:
+    passing = maps[gate.map_name(stride)].may_reach(least)
+    return passing if gate.depth == 1 else np.unique(passing // gate.depth)
 
 
 def passing_scores(boxes: np.ndarray, scores: np.ndarray, first_class: np.ndarray, confidence: float) -> Detections:

@@ -13,6 +13,8 @@ OFFSET = 0.5  # half a pixel, not half a cell
 
 
 class GridboxCoder(Coder):
+    gate = "coverage"
+
     def __init__(self, class_count: int, stride: int) -> None:
         self.class_count = self.slots = class_count
         self.strides = (stride,)

@@ -11,6 +11,8 @@ from detector.coding.coder import SCORE_LOGITS, Cells, Coder, Quantity
 
 
 class YoloCoder(Coder):
+    gate = "objectness"
+
     def __init__(self, class_count: int, strides: Sequence[int], anchors: Sequence[Sequence[Sequence[float]]]) -> None:
         self.class_count = class_count
         self.strides = tuple(strides)

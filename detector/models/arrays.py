@@ -11,16 +11,24 @@ from detector.coding.arrays import ArrayOps
 
 class TorchOps(ArrayOps):
     def __init__(self, device: torch.device | str = "cpu") -> None:
-        self.device = device
+        self.device = torch.device(device)
+        self._constants: dict[tuple[object, ...], Tensor] = {}
 
     def constant(self, values: np.ndarray) -> Tensor:
-        return torch.as_tensor(values, device=self.device)
+        """Each is copied to the device once, since a copy makes the host wait."""
+        key = values.tobytes(), values.shape, values.dtype
+        if key not in self._constants:
+            self._constants[key] = torch.as_tensor(values, device=self.device)
+        return self._constants[key]
 
     def sigmoid(self, values: Tensor) -> Tensor:
         return values.sigmoid()
 
     def exp(self, values: Tensor) -> Tensor:
         return values.exp()
+
+    def softmax(self, values: Tensor) -> Tensor:
+        return values.softmax(-1)
 
     def concat(self, parts: Sequence[Tensor], axis: int) -> Tensor:
         return torch.cat(list(parts), axis)

@@ -1,5 +1,6 @@
 """Checkpoints: tensors and plain data, so that opening one runs nothing from it."""
 
+import math
 import zipfile
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,8 +14,9 @@ from detector.core.card import ModelCard, parse_card
 from detector.core.checking import plain
 from detector.core.errors import InputError, first_line
 from detector.core.files import atomic
-from detector.models.network import Architecture, Network
-from detector.models.yolov5 import read_yolov5
+from detector.models.architecture import Architecture
+from detector.models.importers.yolov5 import read_yolov5
+from detector.models.network import Network
 
 OWN_KEY = "detector"
 WEIGHTS_PREFIX = "network."  # as Lightning names them, so that best.ckpt and last.ckpt read alike
@@ -39,8 +41,14 @@ class Checkpoint:
     description: Description
     weights: dict[str, Tensor]
 
+    def __post_init__(self) -> None:
+        for name, tensor in self.weights.items():
+            if not math.isfinite(tensor.sum(dtype=torch.float32)):
+                raise InputError(f"{self.path} is damaged, or its training diverged: {name} holds NaN or infinity.")
+
     def network(self) -> Network:
-        network = Network(self.description.architecture, self.card)
+        with torch.random.fork_rng(devices=[]):  # its first weights are drawn at random, and then replaced
+            network = Network(self.description.architecture, self.card)
         try:
             network.load_state_dict(self.weights)
         except RuntimeError as error:
@@ -80,8 +88,24 @@ def read_checkpoint(path: Path) -> Checkpoint:
         raise InputError(f"{unknown}: it holds bare tensors or another program's checkpoint, with no model card.")
     card = parse_card(content[OWN_KEY].get("card", ""), path)
     try:
-        description = msgspec.convert(content[OWN_KEY], Description)
+        description = msgspec.convert(_migrated(content[OWN_KEY]), Description)
         weights = {name.removeprefix(WEIGHTS_PREFIX): tensor for name, tensor in content["state_dict"].items()}
-    except (msgspec.ValidationError, KeyError, AttributeError) as error:
+        return Checkpoint(path, card, description, weights)
+    except (msgspec.ValidationError, KeyError, AttributeError, TypeError) as error:
         raise InputError(f"{path} is a damaged checkpoint: {error}") from None
-    return Checkpoint(path, card, description, weights)
+
+
+def _migrated(entry: dict[str, Any]) -> dict[str, Any]:
+    """Version 1 named the neck and the head, and kept every option under the backbone."""
+    given, neck, head = (entry["architecture"][role] for role in ("backbone", "neck", "head"))
+    if not isinstance(neck, str):
+        return entry
+    backbone = {"csp": ("width", "depth"), "timm": ("name", "last_stride")}[given["family"]]
+    sized_by = {"pan": ("width", "depth", "activation"), "fusion": ("width", "activation"), "none": ()}[neck]
+    silu = {"activation": "silu"} if given["family"] == "csp" else {}  # whatever the key said
+    parts = {
+        "backbone": {"name": given["family"], "options": {key: given[key] for key in backbone} | silu},
+        "neck": {"name": neck, "options": {key: given[key] for key in sized_by}},
+        "head": {"name": head},
+    }
+    return entry | {"architecture": parts}

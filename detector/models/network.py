@@ -1,24 +1,25 @@
 """Backbone, neck and head as one network, which ends at raw maps in every mode."""
 
-from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from detector.coding import build_coder
-from detector.core.card import ModelCard
-from detector.models.backbones import BackboneSpec, build_backbone
-from detector.models.heads import find_head
-from detector.models.heads.head import Maps
-from detector.models.necks import build_neck
+from detector.core.card import ModelCard, Size
+from detector.core.errors import InputError, first_line
+from detector.models.architecture import Architecture
+from detector.models.backbones import Backbone
+from detector.models.heads.head import Head, Maps
+from detector.models.necks import Neck, require_strides
 
 
-@dataclass(frozen=True)
-class Architecture:
-    backbone: BackboneSpec
-    neck: str
-    head: str
+class Role(NamedTuple):
+    """What a parameter belongs to, and its learning rate relative to that part's."""
+
+    part: Literal["backbone", "neck", "tower", "head"]  # "head" is the output layers, and "tower" what feeds them
+    scale: float = 1.0
 
 
 class Network(nn.Module):
@@ -26,11 +27,54 @@ class Network(nn.Module):
         super().__init__()
         self.architecture = architecture
         self.coder = build_coder(card)
-        self.backbone = build_backbone(architecture.backbone, pretrained)
-        self.neck = build_neck(architecture.neck, self.backbone.channels, self.coder.strides, architecture.backbone)
-        self.head = find_head(architecture.head)(self.coder, self.neck.channels)
+        self.backbone: Backbone = architecture.backbone.build("backbone", pretrained=pretrained)
+        self.neck: Neck = architecture.neck.build("neck", self.backbone.channels, self.coder.strides)
+        require_strides(f"the neck '{architecture.neck.name}'", self.neck.channels, self.coder.strides)
+        self.head: Head = architecture.head.build("head", self.coder, self.neck.channels)
+        layers = dict(self.named_modules())
+        for name, (inputs, outputs) in architecture.channels.items():
+            self.set_submodule(name, _resized(layers.get(name), name, inputs, outputs))
         self.to(memory_format=torch.channels_last)
 
     def forward(self, images: Tensor) -> Maps:
         """`images`: (batch, 3, height, width), RGB in 0..1, with sides that 32 divides."""
         return self.head(self.neck(self.backbone(images)))
+
+    def roles(self) -> dict[Tensor, Role]:
+        parts = {Role("backbone"): self.backbone, Role("neck"): self.neck, Role("tower"): self.head}
+        roles: dict[Tensor, Role] = {each: role for role, part in parts.items() for each in part.parameters()}
+        for layer, scale in self.head.output_rates().items():
+            roles |= dict.fromkeys(layer.parameters(), Role("head", scale))
+        return roles
+
+    @torch.no_grad()
+    def require_fit(self, size: Size) -> None:
+        """Refuse parts that do not work together at this size, before any time is spent on them."""
+        expected = {
+            name: (self.coder.slots * quantity.depth, size[0] // stride, size[1] // stride)
+            for name, (stride, quantity) in self.coder.maps.items()
+        }
+        try:
+            found = {name: tuple(each.shape[1:]) for name, each in self.eval()(torch.zeros(1, 3, *size)).items()}
+            cause = None if found == expected else f"its maps are {found}, and its coder needs {expected}"
+        except (RuntimeError, AssertionError) as error:
+            cause = first_line(error)
+        if cause:
+            backbone, neck = self.architecture.backbone, self.architecture.neck.name
+            raise InputError(
+                f"The backbone {backbone.options.get('name', backbone.name)} with the neck '{neck}' does not work at "
+                f"{size[1]}×{size[0]}: {cause.rstrip('.')}. Choose a backbone with channels-first maps."
+            )
+
+
+def _resized(layer: nn.Module | None, name: str, inputs: int, outputs: int) -> nn.Module:
+    if isinstance(layer, nn.BatchNorm2d):
+        layer.num_features = outputs
+        for key, tensor in layer.state_dict(keep_vars=True).items():
+            getattr(layer, key).data = tensor.new_ones(outputs) if tensor.ndim else tensor
+        return layer
+    if not isinstance(layer, nn.Conv2d):
+        raise InputError(f"The architecture gives channels for {name}, which is no convolution or BatchNorm.")
+    groups = inputs if 1 < layer.groups == layer.in_channels else layer.groups
+    window = {key: getattr(layer, key) for key in ("kernel_size", "stride", "padding", "dilation")}
+    return nn.Conv2d(inputs, outputs, groups=groups, bias=layer.bias is not None, **window)

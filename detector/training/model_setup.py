@@ -9,11 +9,13 @@ import torch
 
 from detector.coding import build_coder
 from detector.core.card import ModelCard, as_size, round_up
+from detector.core.checking import plain
 from detector.core.console import say
 from detector.core.errors import InputError, require_choice
 from detector.datasets.dataset import Dataset
+from detector.models.architecture import Architecture
 from detector.models.checkpoint import Checkpoint, Description
-from detector.models.network import Architecture, Network
+from detector.models.network import Network
 from detector.models.transfer import transfer_weights
 from detector.quantization.calibration import calibrate
 from detector.runtime.backends.base import SIZE_MULTIPLE
@@ -38,14 +40,19 @@ def new_model(
 ) -> tuple[Network, ModelCard, Description, dict[str, Origin]]:
     """The untrained model of a new run, and the origin of each part that has been trained before."""
     card = replace(_card(settings, dataset), **card_fields)
-    architecture = Architecture(settings.backbone, settings.head.neck, settings.head.name)
-    brings_backbone = source is not None and source.description.architecture.backbone.name == settings.backbone.name
+    architecture = _architecture(settings, source)
+    takes_imagenet = "pretrained" in architecture.backbone.keywords("backbone") and not _brings(source, architecture)
     pretrained = Path(settings.pretrained) if isinstance(settings.pretrained, str) else settings.pretrained
-    torch.manual_seed(settings.seed)
-    network = Network(architecture, card, False if brings_backbone else pretrained)
+    if isinstance(pretrained, Path) and not takes_imagenet:
+        raise InputError(
+            f"pretrained={pretrained} would go unused: it is for a timm backbone that weights= does not bring. "
+            "To start from a detector's file, use weights=."
+        )
+    torch.default_generator.manual_seed(settings.seed)
+    network = Network(architecture, card, takes_imagenet and pretrained)
+    network.require_fit(card.image_size)
 
-    from_imagenet = settings.backbone.family == "timm" and pretrained and not brings_backbone
-    trained = {"backbone": Origin.CLASSIFIER} if from_imagenet else {}
+    trained = {"backbone": Origin.CLASSIFIER} if takes_imagenet and pretrained else {}
     if source:
         transfer = transfer_weights(source, network, card)
         say(transfer.report)
@@ -66,11 +73,25 @@ def new_model(
 def fitted_to_start(settings: TrainSettings, trained: dict[str, Origin]) -> TrainSettings:
     """What was trained before is frozen early on and moves slowly. What is new moves fast."""
     given = settings.optimizer
-    backbone, neck = (trained.get(part, Origin.RANDOM).value for part in ("backbone", "neck"))
-    optimizer = replace(given, backbone_factor=given.backbone_factor or backbone, neck_factor=given.neck_factor or neck)
+    fitted = {f"{part}_factor": trained.get(part, Origin.RANDOM).value for part in ("backbone", "neck", "tower")}
+    optimizer = replace(given, **{key: getattr(given, key) or factor for key, factor in fitted.items()})
     if settings.freeze is None:
         settings = replace(settings, freeze=4 if "backbone" in trained and not settings.qat else 0)
     return replace(settings, optimizer=optimizer)
+
+
+def _architecture(settings: TrainSettings, source: Checkpoint | None) -> Architecture:
+    """Where it is the source's, it keeps the source's channels too."""
+    asked = Architecture.of({"backbone": settings.backbone, "neck": settings.neck, "head": plain(settings.head)})
+    if source and replace(source.description.architecture, channels={}).completed() == asked.completed():
+        return source.description.architecture
+    return asked
+
+
+def _brings(source: Checkpoint | None, architecture: Architecture) -> bool:
+    """Whether the source has this backbone, even if with another last stride."""
+    theirs, ours = source and source.description.architecture.backbone, architecture.backbone
+    return bool(theirs and (theirs.name, theirs.options.get("name")) == (ours.name, ours.options.get("name")))
 
 
 def _card(settings: TrainSettings, dataset: Dataset) -> ModelCard:

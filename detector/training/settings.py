@@ -7,7 +7,6 @@ from typing import Annotated, Any, Literal
 import msgspec
 
 from detector.core.card import Count, Fraction, ImageSize, Merging, Positive, Resize
-from detector.models.backbones import BackboneSpec
 
 NonNegative = Annotated[float, msgspec.Meta(ge=0)]
 
@@ -15,10 +14,10 @@ NonNegative = Annotated[float, msgspec.Meta(ge=0)]
 @dataclass(frozen=True)
 class HeadSettings:
     name: str
-    neck: str
     resize: Resize
     coder: dict[str, Any]
     loss: dict[str, Any]
+    layers: dict[str, Any] = field(default_factory=dict)
     merging: Merging = field(default_factory=Merging)
 
 
@@ -50,7 +49,8 @@ class Optimisation:
 @dataclass(frozen=True)
 class TrainSettings:
     head: HeadSettings
-    backbone: BackboneSpec
+    backbone: dict[str, Any]
+    neck: dict[str, Any]
     augment: Augmentation
     optimizer: Optimisation
     trainer: dict[str, Any]

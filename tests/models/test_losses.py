@@ -3,14 +3,9 @@ import pytest
 import torch
 
 from detector.datasets.dataset import EVERY_CLASS
-from detector.models.heads.coverage import Ellipse, rasterise
-from detector.models.heads.head import Labels
-from detector.models.heads.matches import Objects
-from tests.support import OWN_HEADS, untrained
-
-
-def labels(boxes, class_ids, ignored=False):
-    return Labels(np.array(boxes, np.float32), np.array(class_ids), np.full(len(boxes), ignored))
+from detector.models.criteria.coverage import SAMPLES, Ellipse, rasterise
+from detector.models.criteria.slots import Grid, read_slots
+from tests.support import OWN_HEADS, padded, random_boxes, untrained
 
 
 def criterion_of(head, weights=(1, 1, 1), **loss):
@@ -18,61 +13,91 @@ def criterion_of(head, weights=(1, 1, 1), **loss):
     return network, network.head.criterion(network.coder, np.array(weights, np.float32), config["head"]["loss"] | loss)
 
 
-def painted(boxes):
-    zeros = np.zeros(len(boxes), int)
-    return rasterise(Objects(zeros, np.array(boxes, np.float32), zeros), (1, 20, 20, 1), 16, Ellipse())
+def painted(boxes, class_ids=None, ellipse=Ellipse()):  # noqa: B008
+    """Shares and owners as (rows, columns, classes), and radii."""
+    shares, owners, radii = rasterise(padded((boxes, class_ids or [0] * len(boxes))), Grid(16, 20, 20, 0), 2, ellipse)
+    return shares.reshape(20, 20, 2).numpy(), owners.reshape(20, 20, 2).numpy(), radii[0].numpy()
 
 
 def test_coverage_matches_taos_rasteriser():
     expected = np.zeros((20, 20))
     expected[8:12, 8:11] = [[8, 15, 1], [15, 16, 7], [15, 16, 7], [8, 15, 1]]
-    coverage = painted([[100, 80, 196, 240]])
-    np.testing.assert_array_equal(16 * coverage.shares[0, ..., 0], expected)
-    np.testing.assert_allclose(coverage.radii, [[1.2, 2]])
+    shares, _, radii = painted([[100, 80, 196, 240]])
+    np.testing.assert_array_equal(16 * shares[..., 0], expected)
+    np.testing.assert_allclose(radii, [[1.2, 2]])
 
 
 def test_the_lower_box_wins_and_clears_a_gap_whatever_the_label_order():
     behind, in_front = [100, 80, 196, 240], [100, 130, 196, 290]
-    alone, both = painted([behind]), painted([in_front, behind])
-    assert alone.shares[0, 10, 9, 0] == 1 and both.shares[0, 10, 9, 0] == 0
-    assert (both.owners[0, 8, 9, 0], both.owners[0, 13, 9, 0]) == (1, 0)
-    np.testing.assert_array_equal(both.shares, painted([behind, in_front]).shares)
+    (alone, _, _), (both, owners, _) = painted([behind]), painted([in_front, behind])
+    assert alone[10, 9, 0] == 1 and both[10, 9, 0] == 0
+    assert (owners[8, 9, 0], owners[13, 9, 0]) == (1, 0)
+    np.testing.assert_array_equal(both, painted([behind, in_front])[0])
+
+
+@pytest.mark.parametrize("dead_zone", [0, 0.67])
+@pytest.mark.parametrize("seed", range(5))
+def test_coverage_is_what_painting_one_object_after_another_gives(seed, dead_zone):
+    random = np.random.default_rng(seed)
+    boxes, class_ids = random_boxes(random, 25), random.integers(2, size=25).tolist()
+    shares, owners, radii = painted(boxes, class_ids, Ellipse(dead_zone=dead_zone))
+    points = (np.indices((20 * SAMPLES, 20 * SAMPLES))[::-1].transpose(1, 2, 0) + 0.5) / SAMPLES
+    expected, expected_owners = np.zeros_like(shares), np.zeros_like(owners)
+    for index in np.argsort(boxes[:, 3]):
+        (near, far), plane = boxes[index].reshape(2, 2) / 16, class_ids[index]
+        zone = np.maximum(radii[index], (1 - dead_zone) * radii[index] + dead_zone * (far - near) / 2)
+        covered, cleared = (
+            ((((points - (near + far) / 2) / each) ** 2).sum(axis=2) < 1).reshape(20, SAMPLES, 20, -1).mean(axis=(1, 3))
+            for each in (radii[index], zone)
+        )
+        taken = (cleared > 0) & (cleared >= expected[..., plane])
+        expected[taken, plane], expected_owners[taken, plane] = covered[taken], index
+    np.testing.assert_array_equal(shares, expected)
+    np.testing.assert_array_equal(owners[shares > 0], expected_owners[shares > 0])
+
+
+def zero_maps(network, size=(64, 96)):
+    return {name: torch.zeros_like(each, requires_grad=True) for name, each in network(torch.rand(1, 3, *size)).items()}
 
 
 def test_taos_box_weight():
-    _, criterion = criterion_of("gridbox", kind="tao", ellipse={})
-    targets = criterion.assign([labels([[100, 80, 196, 240]], [0])], (320, 320))
-    assert targets["weights"][targets["places"].tolist().index([0, 10, 9, 0])] == pytest.approx(0.10417, abs=1e-5)
+    network, criterion = criterion_of("gridbox", kind="tao", ellipse={}, box=1)
+    maps = zero_maps(network, (320, 320))
+    criterion(maps, padded(([[100, 80, 196, 240]], [0])))["box"].backward()
+    # A mean over 20 × 20 × 3 slots and four sides.
+    assert -4800 * maps["distances_16"].grad[0, 0, 10, 9] == pytest.approx(0.10417, abs=1e-5)
+
+
+def yolo_matches(box):
+    network, criterion = criterion_of("yolo")
+    grids = read_slots(network.coder, criterion.ops, zero_maps(network, (64, 64))).grids
+    indices, matched = criterion.match(padded(([box], [0])), grids)
+    return indices[matched].tolist()
 
 
 def test_yolo_matches_by_shape_in_three_cells():
-    targets = criterion_of("yolo")[1].assign([labels([[22, 16, 28, 28]], [0])], (64, 64))
-    assert {tuple(place) for place in targets["places_8"][:, 1:3].tolist()} == {(2, 3), (2, 2), (3, 3)}
-    assert set(targets["places_8"][:, 3].tolist()) == {0, 1}
-    assert len(targets["places_16"]) == len(targets["places_32"]) == 0
+    found = {np.unravel_index(index, (8, 8, 3)) for index in yolo_matches([22, 16, 28, 28])}  # all at stride 8
+    assert found == {(*cell, slot) for cell in [(2, 3), (2, 2), (3, 3)] for slot in (0, 1)}
 
 
 def test_a_box_that_no_anchor_reaches_is_still_trained():
-    assert len(criterion_of("yolo")[1].assign([labels([[0, 30, 64, 31.5]], [0])], (64, 64))["boxes"]) > 0
+    assert yolo_matches([0, 30, 64, 31.5])
 
 
 def gate_gradient(head, truth, weights=(1, 1, 1)):
-    """At stride 16, as (slots, rows, columns)."""
+    """At stride 16, as (channels, rows, columns)."""
     network, criterion = criterion_of(head, weights)
-    maps = {
-        name: torch.zeros_like(each, requires_grad=True) for name, each in network(torch.rand(1, 3, 64, 96)).items()
-    }
-    targets = {name: torch.from_numpy(each) for name, each in criterion.assign([truth], (64, 96)).items()}
-    sum(criterion.losses(maps, targets).values()).backward()
-    return maps[network.coder.quantities[0].map_name(16)].grad[0]
+    maps = zero_maps(network)
+    sum(criterion(maps, padded(truth)).values()).backward()
+    return maps[f"{network.coder.gate}_16"].grad[0]
 
 
 @pytest.mark.parametrize("head", OWN_HEADS)
 def test_an_ignore_region_is_neither_object_nor_background(head):
-    gradient = gate_gradient(head, labels([[0, 0, 48, 64]], [EVERY_CLASS], ignored=True))
+    gradient = gate_gradient(head, ([[0, 0, 48, 64]], [EVERY_CLASS], "ignored"))
     assert (gradient[..., :3] == 0).all() and (gradient[..., 3:] > 0).all()
 
 
 def test_class_weights_scale_a_gridbox_plane():
-    gradient = gate_gradient("gridbox", labels([[0, 0, 8, 8]], [0], ignored=True), weights=(1, 1, 4))
+    gradient = gate_gradient("gridbox", ([[0, 0, 8, 8]], [0], "ignored"), weights=(1, 1, 4))
     torch.testing.assert_close(gradient[2], 4 * gradient[1])

@@ -1,64 +1,69 @@
-"""What every head is: a convolution for each of its coder's maps, and a criterion that trains them."""
+"""What every head is: a convolution for each of its coder's maps, any towers before those, and a criterion."""
 
 import math
-from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar, NamedTuple
+from collections.abc import Mapping
+from typing import ClassVar
 
 import numpy as np
 from torch import Tensor, nn
 
 from detector.coding.coder import Coder
-from detector.core.card import Size
-from detector.models.backbones import Features
+from detector.models.criteria.criterion import Criterion, Labels, Maps
+from detector.models.layers import Features
 
-Maps = dict[str, Tensor]  # (batch, channels, rows, columns), by the coder's names
-Targets = dict[str, Tensor]
+__all__ = ["Criterion", "Head", "Labels", "Maps", "logit"]
 
-
-class Labels(NamedTuple):
-    """One training image's labels, in canvas pixels."""
-
-    boxes: np.ndarray
-    class_ids: np.ndarray
-    ignored: np.ndarray
-
-
-class Criterion(ABC):
-    """Holds no weights, so that the loader's workers can run `assign`."""
-
-    def __init__(self, coder: Any, class_weights: np.ndarray, settings: Mapping[str, Any]) -> None:
-        self.coder = coder
-        self.class_weights = class_weights
-
-    @abstractmethod
-    def assign(self, batch: Sequence[Labels], canvas: Size) -> dict[str, np.ndarray]:
-        """What the loss needs that follows from the labels alone."""
-
-    @abstractmethod
-    def losses(self, maps: Maps, targets: Targets) -> dict[str, Tensor]:
-        """The weighted terms, by name."""
+LINEAR_MAP_RATE = 0.1  # nothing squashes a linear map, so a step at the full rate moves its boxes by whole pixels
 
 
 class Head(nn.Module):
+    """As it stands, it has no towers. Its options, the config's `head.layers`, are its constructor's keywords."""
+
     criterion: ClassVar[type[Criterion]]
 
-    def __init__(self, coder: Coder, channels: Mapping[int, int]) -> None:
+    def __init__(self, coder: Coder, channels: Mapping[int, int] | Mapping[str, int]) -> None:
+        """`channels` are those that each output layer reads: by stride or, for towers that differ, by map name."""
         super().__init__()
         self.coder = coder
-        self.strides = {name: stride for name, (stride, _) in coder.maps.items()}
         self.outputs = nn.ModuleDict()
         for name, (stride, quantity) in coder.maps.items():
-            self.outputs[name] = output = nn.Conv2d(channels[stride], coder.slots * quantity.depth, 1)
+            inputs = channels.get(name) or channels[stride]  # type: ignore[call-overload, index]
+            self.outputs[name] = output = nn.Conv2d(inputs, coder.slots * quantity.depth, 1)
             nn.init.normal_(output.weight, std=0.01)
             nn.init.constant_(output.get_parameter("bias"), self.prior(quantity.name, stride))
 
     def prior(self, quantity: str, stride: int) -> float:
         """The raw value that an untrained map should hold. Nearly every cell is background."""
-        return logit(0.01) if quantity == self.coder.quantities[0].name else 0.0
+        scores = (
+            [self.coder.gate] if self.coder.gate else [each.name for each in self.coder.quantities if each.is_score]
+        )
+        return logit(0.01) if quantity in scores else 0.0
+
+    def run_towers(self, features: Features) -> dict[str, Tensor]:
+        """What each output layer reads, by its map's name."""
+        return {name: features[stride] for name, (stride, _) in self.coder.maps.items()}
 
     def forward(self, features: Features) -> Maps:
-        return {name: output(features[self.strides[name]]) for name, output in self.outputs.items()}
+        """The coder's maps. A subclass may add others for its criterion, while `self.training` alone."""
+        read = self.run_towers(features)
+        return {name: output(read[name]) for name, output in self.outputs.items()}
+
+    def class_rows(self) -> dict[str, np.ndarray]:
+        """The class of each row of each tensor that has rows by class, under its name in this module's state."""
+        classes = {name: self.coder.channel_classes(quantity) for name, (_, quantity) in self.coder.maps.items()}
+        return {
+            key: rows
+            for name, rows in classes.items()
+            if rows is not None
+            for key, _ in self.outputs[name].named_parameters(f"outputs.{name}")
+        }
+
+    def output_rates(self) -> dict[nn.Module, float]:
+        """The output layers, each with its share of the head's learning rate. Every other layer is a tower's."""
+        return {
+            self.outputs[name]: LINEAR_MAP_RATE if quantity.activation == "linear" else 1.0
+            for name, (_, quantity) in self.coder.maps.items()
+        }
 
 
 def logit(probability: float) -> float:

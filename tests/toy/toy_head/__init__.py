@@ -1,1 +1,1 @@
-"""A third head, offered through entry points: one box for each cell, found at its centre."""
+"""A head, a backbone and a neck from another package, offered through entry points."""

@@ -1,30 +1,41 @@
-import numpy as np
 import torch
-from torch.nn.functional import binary_cross_entropy_with_logits, one_hot
+from torch import nn
+from torch.nn.functional import binary_cross_entropy_with_logits, mse_loss
 
-from detector.models.heads.head import Criterion, Head
-from detector.models.heads.matches import objects_of, paired_overlaps, read_slots
+from detector.models.criteria.criterion import Criterion
+from detector.models.criteria.slots import paired_overlaps, read_slots
+from detector.models.heads.head import Head
+from detector.models.layers import Conv
 
 
-class CentreCriterion(Criterion):
-    def assign(self, batch, canvas):
-        objects, (stride,) = objects_of(batch), self.coder.strides
-        cells = ((objects.boxes[:, :2] + objects.boxes[:, 2:]) / 2 // stride).astype(np.int64)
-        places = np.column_stack([objects.images, cells[:, ::-1], np.zeros_like(objects.images)])
-        return {"places": places, "boxes": objects.boxes, "class_ids": objects.class_ids}
+class BestBoxCriterion(Criterion):
+    """Each object goes to the three cells whose predicted boxes fit it best."""
 
-    def losses(self, maps, targets):
-        (stride,), count = self.coder.strides, max(1, len(targets["boxes"]))
-        boxes, raw = read_slots(self.coder, maps, stride, targets["places"])
-        logits = maps[f"centreness_{stride}"].permute(0, 2, 3, 1)
-        centres = torch.zeros_like(logits).index_put_(tuple(targets["places"].T), torch.ones(()))
-        kinds = one_hot(targets["class_ids"], self.coder.class_count).float()
+    def forward(self, maps, labels):
+        boxes, raw, _ = read_slots(self.coder, self.ops, maps)
+        iou, generalised = paired_overlaps(boxes[:, None], labels.boxes[:, :, None])
+        fits, cells = generalised.topk(3, dim=2)
+        is_object, logits = labels.is_object[..., None], raw["kinds"].flatten(1)
+        places = cells * self.coder.class_count + labels.object_classes[..., None]
+        quality = iou.detach().gather(2, cells) * is_object
+        wanted = torch.zeros_like(logits).scatter_reduce(1, places.flatten(1), quality.flatten(1), "amax")
+        count = 3 * is_object.sum().clamp(min=1)
         return {
-            "box": 3 * (1 - paired_overlaps(boxes, targets["boxes"])[1]).sum() / count,
-            "centreness": binary_cross_entropy_with_logits(logits, centres, reduction="sum") / count,
-            "kinds": binary_cross_entropy_with_logits(raw["kinds"], kinds, reduction="sum") / count,
+            "box": 3 * ((1 - fits) * is_object).sum() / count,
+            "kinds": binary_cross_entropy_with_logits(logits, wanted, reduction="sum") / count,
+            "count": 0.01 * mse_loss(maps["count"].mean(dim=(1, 2, 3)), labels.is_object.sum(dim=1).float()),
         }
 
 
 class CentreHead(Head):
-    criterion = CentreCriterion
+    criterion = BestBoxCriterion
+
+    def __init__(self, coder, channels, width: int):
+        (stride,) = coder.strides
+        super().__init__(coder, {stride: width})
+        self.stride, self.tower, self.count = stride, Conv(channels[stride], width, 3), nn.Conv2d(width, 1, 1)
+
+    def forward(self, features):
+        refined = self.tower(features[self.stride])
+        maps = super().forward({self.stride: refined})
+        return maps | {"count": self.count(refined)} if self.training else maps

@@ -3,4 +3,6 @@ neck: fusion
 resize: letterbox
 coder:
   stride: 16
+layers:
+  width: 48
 loss: {}

@@ -11,8 +11,8 @@ from torch import Tensor, nn
 
 from detector.core.card import ModelCard
 from detector.core.errors import InputError
-from detector.models.backbones import BackboneSpec
-from detector.models.network import Architecture
+from detector.models.architecture import Architecture, Part
+from detector.models.importers import Imported
 
 IMAGE_SIZE = (640, 640)
 STRIDES = [8, 16, 32]
@@ -75,7 +75,7 @@ class _Record:
     def __setstate__(self, _: object) -> None: ...
 
 
-def read_yolov5(path: Path, classes: Sequence[str]) -> tuple[ModelCard, Architecture, dict[str, Tensor]]:
+def read_yolov5(path: Path, classes: Sequence[str]) -> Imported:
     _refuse_other_kinds(path, classes)
     stand_ins: list[Any] = [(type("StandIn", (_Layer if n in LAYER_CLASSES else _Record,), {}), n) for n in classes]
     with torch.serialization.safe_globals(stand_ins):
@@ -92,10 +92,11 @@ def read_yolov5(path: Path, classes: Sequence[str]) -> tuple[ModelCard, Architec
     names = getattr(model, "names", range(class_count))
     class_names = tuple(str(names[index]) for index in range(class_count))
     card = ModelCard(class_names, IMAGE_SIZE, "letterbox", "yolo", {"strides": STRIDES, "anchors": anchors.tolist()})
-    backbone = BackboneSpec("csp", width=model.yaml["width_multiple"], depth=model.yaml["depth_multiple"])
+    size = {"width": model.yaml["width_multiple"], "depth": model.yaml["depth_multiple"], "activation": "silu"}
+    architecture = Architecture(Part("csp", size), Part("pan", size), Part("yolo"))
 
     weights = {_our_name(name): tensor for name, tensor in state.items() if not name.startswith(DETECT)}
-    return card, Architecture(backbone, "pan", "yolo"), weights | _split_detect(state, class_count)
+    return Imported(card, architecture, weights | _split_detect(state, class_count))
 
 
 def _refuse_other_kinds(path: Path, classes: Sequence[str]) -> None:

@@ -1,0 +1,83 @@
+"""What a network is made of, as plain data that a config gives and a checkpoint stores."""
+
+import importlib
+import inspect
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+from detector.core.checking import checked
+from detector.core.errors import require_choice
+from detector.core.plugins import find_plugin
+from detector.models.layers import Channels
+
+# A neck's option that is null follows the backbone's key of the same name, so that the two grow together.
+SHARED_OPTIONS = ("width", "depth", "activation", "depthwise", "max_channels")
+
+
+@dataclass(frozen=True)
+class Part:
+    name: str
+    options: dict[str, Any] = field(default_factory=dict)
+
+    def find(self, role: str) -> type:
+        """The class of this backbone, neck or head: ours, or one that an installed package offers."""
+        package = importlib.import_module(f"detector.models.{role}s")
+        return find_plugin(self.name, package, role.upper(), f"detector.{role}s")
+
+    def keywords(self, role: str) -> Mapping[str, inspect.Parameter]:
+        return inspect.signature(self.find(role), eval_str=True).parameters
+
+    def build(self, role: str, *arguments: Any, **offered: Any) -> Any:
+        """The options are checked against the constructor's annotations. `offered` goes only to one that asks."""
+        keywords, prefix = self.keywords(role), "head.layers." if role == "head" else f"{role}."
+        known = [name for name in list(keywords)[len(arguments) :] if name not in offered]
+        for name in self.options:
+            require_choice("key", prefix + name, [prefix + each for each in known])
+        options = {name: value for name, value in offered.items() if name in keywords}
+        for name in known:
+            annotation, default = keywords[name].annotation, keywords[name].default
+            if name in self.options or default is inspect.Parameter.empty:
+                kind = Any if annotation is inspect.Parameter.empty else annotation
+                options[name] = checked(self.options.get(name), kind, prefix + name)
+        return self.find(role)(*arguments, **options)
+
+
+@dataclass(frozen=True)
+class Architecture:
+    backbone: Part
+    neck: Part
+    head: Part
+    # The input and output channels of each convolution or BatchNorm that differs from its part's own, as if pruned.
+    channels: dict[str, tuple[Channels, Channels]] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, config: Mapping[str, Any]) -> Self:
+        """From a config's `backbone`, `neck` and `head` sections."""
+        backbone, neck, head = (dict(config[role]) for role in ("backbone", "neck", "head"))
+        family, neck_name = backbone.pop("family", None), neck.pop("name", None)
+        neck |= {key: backbone.get(key) for key in SHARED_OPTIONS if neck.get(key, 0) is None}
+        taken = Part(checked(family, str, "backbone.family")).keywords("backbone")
+        return cls(
+            Part(family, {key: each for key, each in backbone.items() if key in taken or key not in SHARED_OPTIONS}),
+            Part(checked(neck_name, str, "neck.name"), {key: each for key, each in neck.items() if each is not None}),
+            Part(head["name"], checked(head.get("layers", {}), dict, "head.layers")),
+        )
+
+    def completed(self) -> Self:
+        """With every option that was left out at its default, for comparing."""
+        parts = {}
+        for role in ("backbone", "neck", "head"):
+            part = getattr(self, role)
+            parts[role] = Part(
+                part.name, {key: each.default for key, each in part.keywords(role).items()} | part.options
+            )
+        return replace(self, **parts)
+
+    def sections(self) -> dict[str, dict[str, Any]]:
+        """The config's sections that give this architecture."""
+        shared = {key: value for key, value in self.neck.options.items() if key in SHARED_OPTIONS}
+        backbone = {"family": self.backbone.name, **shared, **self.backbone.options}
+        neck = self.neck.options | {key: None for key, value in shared.items() if backbone[key] == value}
+        head = {"name": self.head.name, "neck": self.neck.name, "layers": dict(self.head.options)}
+        return {"backbone": backbone, "neck": {"name": self.neck.name, **neck}, "head": head}

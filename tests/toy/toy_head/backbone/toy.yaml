@@ -1,0 +1,2 @@
+family: toy
+channels: 16

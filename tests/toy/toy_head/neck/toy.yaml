@@ -1,0 +1,2 @@
+name: toy
+channels: 48
