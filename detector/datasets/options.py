@@ -4,10 +4,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from detector.core.errors import require_choice
+from detector.datasets.parsing.box_formats import BOX_FORMATS
 
 _CHOICES = {
     "missing_labels": ("background", "skip"),
-    "box_format": ("xywh", "xyxy", "cxcywh"),
+    "box_format": tuple(BOX_FORMATS),
     "crowd_boxes": ("ignore", "objects"),
     "stated_sizes": ("scale", "ignore"),
     "yolo_rows": ("polygons", "keypoints"),

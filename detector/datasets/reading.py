@@ -47,13 +47,15 @@ def _collector_paused() -> Iterator[None]:
 def survey(path: Path, options: DatasetOptions) -> tuple[Dataset, Findings]:
     """All that can be read of a dataset, and all that is wrong with it."""
     options.require_known_values()
-    findings = Findings()
-    inventory = _take_inventory(path, findings)
+    findings = Findings(accepts_doubts=options.doubtful_labels == "accept")
+    inventory = _take_inventory(path, options, findings)
     format_name = _choose_format(inventory, options.format)
     contents = FORMATS[format_name].read(inventory)
     if not contents.images and not findings.errors:
         _refuse_unlabelled(inventory, format_name if options.format else None)
-    dataset = assemble(inventory.root, format_name, contents, findings)
+    _refuse_keys_without_effect(options, format_name)
+    inventory.doubt_if_most_are_missing(len(contents.images))
+    dataset = assemble(inventory.root, format_name, contents, options, findings)
     if dataset.class_names:
         dataset = select_classes(dataset, options.keep, options.drop, options.rename)
     samples = (sample for split in dataset.splits.values() for sample in split)
@@ -62,11 +64,11 @@ def survey(path: Path, options: DatasetOptions) -> tuple[Dataset, Findings]:
     return replace(dataset, notes=findings.summary()), findings
 
 
-def _take_inventory(path: Path, findings: Findings) -> Inventory:
+def _take_inventory(path: Path, options: DatasetOptions, findings: Findings) -> Inventory:
     if not exists(path):
         raise InputError(f"The dataset {path} does not exist.")
     if path.is_dir():
-        inventory = Inventory(path.resolve(), None, findings)
+        inventory = Inventory(path.resolve(), None, options, findings)
         inventory.include(inventory.root)
         return inventory
     if path.suffix.lower() not in _INDEX_FORMATS or not path.is_file():
@@ -76,7 +78,7 @@ def _take_inventory(path: Path, findings: Findings) -> Inventory:
         )
     folder = path.parent.resolve()
     # The images of annotations/train.json lie beside that folder, not in it.
-    return Inventory(folder.parent if names_a_kind(folder.name) else folder, folder / path.name, findings)
+    return Inventory(folder.parent if names_a_kind(folder.name) else folder, folder / path.name, options, findings)
 
 
 def _choose_format(inventory: Inventory, requested: str | None) -> str:
@@ -98,6 +100,13 @@ def _choose_format(inventory: Inventory, requested: str | None) -> str:
     return next(iter(evidence), "yolo")
 
 
+def _refuse_keys_without_effect(options: DatasetOptions, format_name: str) -> None:
+    for key in options.label_keys():
+        formats = [name for name, reader in FORMATS.items() if key in reader.KEYS]
+        if formats and format_name not in formats:
+            raise InputError(f"{key}= is for {', '.join(formats)} labels, and these are {format_name}. Leave it out.")
+
+
 def _refuse_unlabelled(inventory: Inventory, format_name: str | None) -> NoReturn:
     root = inventory.root
     if not inventory.images.by_folder:
@@ -107,4 +116,9 @@ def _refuse_unlabelled(inventory: Inventory, format_name: str | None) -> NoRetur
         lines.append("If they lie beside it, point data= at the folder that holds both.")
     if unread := inventory.files(".json", ".xml", ".csv", ".txt"):
         lines.append(f"Files such as {unread[0]} were not recognised, or match no image's name.")
+    if inventory.output_folders:
+        lines.append(
+            f"What detector wrote in {inventory.output_folders[0]} is not read as labels. "
+            "Once you have reviewed predicted labels, move them beside the images."
+        )
     raise NoLabelsError(" ".join(lines))

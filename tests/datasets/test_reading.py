@@ -107,10 +107,11 @@ def test_labels_in_the_expected_place_win_over_an_old_copy(read):
 def test_boxes_are_clipped_or_dropped_and_counted(read):
     boxes = [[-5, 70, 20, 90], [5, 5, 5, 9], [9, 5, 5, 9], [100, 5, 120, 9], CORNERS]
     dataset = read({"a.jpg": None, "a.xml": voc_xml([("cat", box) for box in boxes])})
-    assert objects_in(dataset)["train"]["a"] == [("cat", [0, 70, 20, 80]), *CAT]
+    assert objects_in(dataset)["train"]["a"] == [("cat", [0, 70, 20, 80]), ("cat", [5, 5, 9, 9]), *CAT]
     assert [note.partition(":")[0] for note in dataset.notes] == [
-        "Boxes of no size, dropped (2)",
+        "Boxes of no size, dropped (1)",
         "Boxes outside their image, dropped (1)",
+        "Boxes with reversed corners, put in order (1)",
         "Boxes that overhang their image, clipped (1)",
     ]
     (sample,) = dataset.splits["train"]
@@ -121,8 +122,7 @@ def test_boxes_are_clipped_or_dropped_and_counted(read):
     ("stated", "expected", "note"),
     [
         ((0, 0), CAT, ""),
-        ((160, 200), [("cat", [5, 10, 25, 30])], "scaled"),
-        ((8, 10), CAT, "show to be wrong"),
+        ((8, 10), CAT, "not used"),
         ((100, 80), None, "another shape"),
     ],
 )

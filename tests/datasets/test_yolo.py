@@ -130,7 +130,7 @@ def test_without_names_the_ids_serve(read):
     [
         ({"data.yaml": "nc: 3\nnames: [cat, dog]"}, "nc: 3, but has 2 names"),
         ({"data.yaml": "names: [cat, cat]"}, "several ids one name"),
-        ({"labels/classes.txt": "dog\ncat"}, "differ from data.yaml"),
+        ({"labels/classes.txt": "Katze\nHund"}, "differ from data.yaml"),
         ({"data.yaml": "nc: 2", "classes.txt": "cat\n\ndog"}, "blank lines"),
     ],
 )

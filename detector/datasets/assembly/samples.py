@@ -2,28 +2,30 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from itertools import chain
 from pathlib import Path
 
 import numpy as np
 
 from detector.core import boxes as box_maths
 from detector.core.errors import InputError
-from detector.core.images import read_header
-from detector.datasets.assembly.stated_sizes import fit_to_image
+from detector.core.images import Header, read_header
+from detector.datasets.assembly.box_table import BoxTable
+from detector.datasets.assembly.repairs import doubt_marks, doubt_misread_boxes, repair_boxes
+from detector.datasets.assembly.stated_sizes import fit_to_images
 from detector.datasets.dataset import EVERY_CLASS, Dataset, Sample
 from detector.datasets.findings import Findings
+from detector.datasets.options import LabelKeys
 from detector.datasets.parsing.raw_labels import IGNORE_NAMES, Contents, LabelledImage, Labels
 from detector.datasets.parsing.values import caseless
 from detector.datasets.split_assignment import into_splits
 
-UNREPORTED_OVERHANG = 0.05  # pixels; rounding in a label file causes this much
 
-
-def assemble(root: Path, format_name: str, contents: Contents, findings: Findings) -> Dataset:
-    images, sizes = _measured(contents.images, findings)
+def assemble(root: Path, format_name: str, contents: Contents, keys: LabelKeys, findings: Findings) -> Dataset:
+    images, sizes = _fitted(*_with_headers(contents.images, findings), keys, findings)
     class_ids = _class_ids(contents.class_names, images, findings)
-    splits = into_splits(images, _samples(images, sizes, class_ids, findings), findings)
+    table = BoxTable(images, sizes)
+    doubt_misread_boxes(table, contents.box_format, keys.box_format is not None, findings)
+    splits = into_splits(images, _samples(table, sizes, class_ids, keys, findings), findings)
     val_is_test = splits.keys() == {"train", "test"}
     if val_is_test:
         splits["val"] = splits.pop("test")
@@ -32,9 +34,9 @@ def assemble(root: Path, format_name: str, contents: Contents, findings: Finding
     return Dataset(root, format_name, class_names, splits, val_is_test=val_is_test)
 
 
-def _measured(images: list[LabelledImage], findings: Findings) -> tuple[list[LabelledImage], list[tuple[int, int]]]:
-    """The images that can be used, and their sizes."""
-    usable, sizes = [], []
+def _with_headers(images: list[LabelledImage], findings: Findings) -> tuple[list[LabelledImage], list[Header]]:
+    """The images that can be used, and their headers."""
+    usable, headers = [], []
     for image in images:
         try:
             header = read_header(image.path)
@@ -44,7 +46,20 @@ def _measured(images: list[LabelledImage], findings: Findings) -> tuple[list[Lab
         if _are_fractions_by_mistake(image.labels):
             where = image.labels.where(image.labels.boxes[0])
             findings.errors.append(f"{where}: the coordinates look like fractions, where this format has pixels.")
-        elif labels := fit_to_image(image, header, findings):
+        else:
+            usable.append(image)
+            headers.append(header)
+    return usable, headers
+
+
+def _fitted(
+    images: list[LabelledImage], headers: list[Header], keys: LabelKeys, findings: Findings
+) -> tuple[list[LabelledImage], list[tuple[int, int]]]:
+    """The images whose labels can be brought into their own pixels, and their sizes."""
+    usable, sizes = [], []
+    fitted = fit_to_images(images, headers, keys.stated_sizes, findings)
+    for image, header, labels in zip(images, headers, fitted, strict=True):
+        if labels:
             usable.append(image if labels is image.labels else image._replace(labels=labels))
             sizes.append(header.size)
     return usable, sizes
@@ -74,35 +89,18 @@ def _class_ids(declared: Sequence[str], images: list[LabelledImage], findings: F
 
 
 def _samples(
-    images: list[LabelledImage], sizes: list[tuple[int, int]], ids: dict[str, int], findings: Findings
+    table: BoxTable, sizes: list[tuple[int, int]], ids: dict[str, int], keys: LabelKeys, findings: Findings
 ) -> list[Sample]:
-    """All the dataset's boxes go through NumPy at once, and each sample gets its slice."""
-    boxes = [box for image in images for box in image.labels.boxes]
-    owners = np.repeat(np.arange(len(images)), [len(image.labels.boxes) for image in images])
-    limits = np.array(sizes, np.float32).reshape(-1, 2)[:, [1, 0, 1, 0]][owners]
-    in_fractions = np.array([image.labels.in_fractions for image in images], bool)[owners]
-    written = np.fromiter(chain.from_iterable(box.corners for box in boxes), np.float64).reshape(-1, 4)
-    written[in_fractions] *= limits[in_fractions]
-    corners = np.clip(written, 0, limits).astype(np.float32)
-
-    had_size = (box_maths.sizes(written) > 0).all(axis=1)
-    kept = (box_maths.sizes(corners) > 0).all(axis=1)
-    overhangs = (np.abs(written - corners) > UNREPORTED_OVERHANG).any(axis=1)
-    for kind, affected in [
-        ("Boxes of no size, dropped", ~had_size),
-        ("Boxes outside their image, dropped", had_size & ~kept),
-        ("Boxes that overhang their image, clipped", kept & overhangs),
-    ]:
-        for index in np.flatnonzero(affected).tolist():
-            findings.warn(kind, images[owners[index]].labels.where(boxes[index]))
-
-    corners = corners[kept]
-    class_ids = np.array([ids[box.name] for box in boxes], np.int64)[kept]
-    ignored = np.array([box.ignored for box in boxes], bool)[kept] | (class_ids == EVERY_CLASS)
-    stated = np.array([box.area for box in boxes], np.float32)[kept]
+    """Each sample gets its slice of the table."""
+    class_ids = np.array([ids[box.name] for box in table.boxes], np.int64)
+    if keys.crowd_boxes is None:
+        doubt_marks(table, class_ids != EVERY_CLASS, findings)
+    ignored = (table.marked & (keys.crowd_boxes != "objects")) | (class_ids == EVERY_CLASS)
+    corners, kept = repair_boxes(table, findings)
+    corners, class_ids, ignored, stated = corners[kept], class_ids[kept], ignored[kept], table.stated_areas[kept]
     areas = np.where(stated > 0, stated, box_maths.areas(corners)) if (stated > 0).any() else None
 
-    bounds = np.searchsorted(owners[kept], np.arange(len(images) + 1)).tolist()
+    bounds = np.searchsorted(table.owners[kept], np.arange(len(sizes) + 1)).tolist()
     return [
         Sample(
             image.path,
@@ -112,5 +110,5 @@ def _samples(
             ignored[own],
             None if areas is None else areas[own],
         )
-        for image, size, own in zip(images, sizes, map(slice, bounds, bounds[1:]), strict=True)
+        for image, size, own in zip(table.images, sizes, map(slice, bounds, bounds[1:]), strict=True)
     ]

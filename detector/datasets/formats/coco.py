@@ -3,16 +3,20 @@
 import math
 import mmap
 import re
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from detector.core.boxes import areas, to_xywh
 from detector.core.errors import InputError
 from detector.datasets.dataset import EVERY_CLASS, Sample
-from detector.datasets.findings import Findings
+from detector.datasets.findings import FEWEST_FOR_MOST, Findings, is_most
 from detector.datasets.layout.index_files import Index, read_index_files, with_namesakes
 from detector.datasets.layout.inventory import Inventory
+from detector.datasets.options import LabelKeys
+from detector.datasets.parsing.box_formats import BOX_FORMATS, Conversion
 from detector.datasets.parsing.documents import read_head, read_json
 from detector.datasets.parsing.raw_labels import (
     DONT_CARE,
@@ -27,6 +31,10 @@ from detector.datasets.parsing.raw_labels import (
 from detector.datasets.parsing.values import class_name, flag, number
 from detector.datasets.splits import split_named
 
+KEYS = ("box_format", "crowd_boxes", "stated_sizes")
+LONE_MASK_SHARE = 0.1  # of a class's boxes
+_BOX_FORMAT = "xywh"
+_UNLISTED = "Annotations of images that are not listed, left out"
 _OTHER_TASKS = ("captions", "person_keypoints", "panoptic", "stuff", "image_info")
 _FIRST_KEYS = re.compile(r'\s*\{.*"(info|licenses|images|annotations|categories)"', re.DOTALL)
 _UNIT = "annotation"
@@ -37,12 +45,10 @@ def recognise(inventory: Inventory) -> Path | None:
 
 
 def read(inventory: Inventory) -> Contents:
-    if inventory.index:
-        return read_index_files(inventory, [inventory.index], _parse_file)
-    candidates = inventory.files(".json")
-    for_detection = [file for file in candidates if not file.name.lower().startswith(_OTHER_TASKS)]
-    files = list(filter(_resembles_coco, for_detection)) or list(filter(_resembles_coco, candidates))
-    return read_index_files(inventory, with_namesakes(files, candidates), _parse_file)
+    contents = read_index_files(inventory, _index_files(inventory), partial(_parse_file, inventory.options))
+    total = inventory.findings.count(_UNLISTED) + sum(len(image.labels.boxes) for image in contents.images)
+    inventory.findings.doubt_if_most(_UNLISTED, total, "Check that each image_id is the id of an image.")
+    return contents._replace(box_format=inventory.options.box_format or _BOX_FORMAT)
 
 
 def to_coco(splits: Mapping[str, Sequence[Sample]], class_names: Sequence[str]) -> dict[str, list[dict]]:
@@ -72,6 +78,15 @@ def to_coco(splits: Mapping[str, Sequence[Sample]], class_names: Sequence[str]) 
     return {"categories": categories, "images": images, "annotations": annotations}
 
 
+def _index_files(inventory: Inventory) -> list[Path]:
+    if inventory.index:
+        return [inventory.index]
+    candidates = inventory.files(".json")
+    for_detection = [file for file in candidates if not file.name.lower().startswith(_OTHER_TASKS)]
+    files = list(filter(_resembles_coco, for_detection)) or list(filter(_resembles_coco, candidates))
+    return with_namesakes(files, candidates)
+
+
 def _resembles_coco(file: Path) -> bool:
     """The keys come in any order, so the telling ones may be far into the file."""
     head = read_head(file)
@@ -88,12 +103,12 @@ def _compact(record: dict) -> dict | tuple:
     if "image_id" not in record or "category_id" not in record:
         return record
     bbox = record.get("bbox")
-    polygons = None if bbox else record.get("segmentation")
     is_crowd = record.get("iscrowd") or record.get("ignore")
-    return record["image_id"], record["category_id"], bbox, polygons, is_crowd, record.get("area")
+    outline = None if bbox and not is_crowd else record.get("segmentation")
+    return record["image_id"], record["category_id"], bbox, outline, is_crowd, record.get("area")
 
 
-def _parse_file(file: Path, findings: Findings) -> Index:
+def _parse_file(keys: LabelKeys, file: Path, findings: Findings) -> Index:
     content = read_json(file, _compact)
     is_unlabelled = isinstance(content, dict) and "images" in content and not content.get("annotations")
     if is_unlabelled and split_named([file.parent.name, file.stem]) == "test":
@@ -105,6 +120,8 @@ def _parse_file(file: Path, findings: Findings) -> Index:
 
     names: dict[int | str, str] = {}
     images: dict[int | str, tuple[Labels, str | None]] = {}
+    crowd_masks: list[tuple[Labels, Box]] = []
+    to_corners = BOX_FORMATS[keys.box_format or _BOX_FORMAT].to_corners
 
     def add_category(category: dict, place: int) -> dict:
         name = class_name(category["name"])
@@ -114,7 +131,8 @@ def _parse_file(file: Path, findings: Findings) -> Index:
 
     def add_image(image: dict, place: int) -> None:
         name = image["file_name"].strip()
-        labels = Labels(file, [], _UNIT, stated_size(image.get("height"), image.get("width")), image_name=name)
+        size = stated_size(image.get("height"), image.get("width"))
+        labels = Labels(file, [], _UNIT, size, image_name=name, in_index=True)
         split = split_named([image["split"]]) if isinstance(image.get("split"), str) else None
         if images.setdefault(_id(image["id"]), (labels, split))[0].image_name != name:
             raise ValueError(f"the id {image['id']} is already that of another image")
@@ -122,18 +140,23 @@ def _parse_file(file: Path, findings: Findings) -> Index:
     def add_annotation(annotation: Any, place: int) -> None:
         if not isinstance(annotation, tuple):
             raise ValueError("it needs an image_id and a category_id")
-        image_id, category_id, bbox, polygons, is_crowd, area = annotation
+        image_id, category_id, bbox, outline, is_crowd, area = annotation
         if (name := names.get(_id(category_id))) is None:
             raise ValueError(f"the category_id {category_id!r:.40} is not among the categories")
         if (image := images.get(_id(image_id))) is None:
-            findings.warn("Annotations of images that are not listed, left out", f"{file}, {_UNIT} {place}")
+            findings.warn(_UNLISTED, f"{file}, {_UNIT} {place}")
             return
         ignored = flag(is_crowd) if is_crowd else False
-        image[0].boxes.append(Box(name, _corners(bbox, polygons), place, ignored, number(area) if area else math.nan))
+        box = Box(name, _corners(bbox, outline, to_corners), place, ignored, number(area) if area else math.nan)
+        image[0].boxes.append(box)
+        if ignored and isinstance(outline, dict):
+            crowd_masks.append((image[0], box))
 
     categories = parse_each(enumerate(content["categories"], 1), add_category, file, findings, "category")
     parse_each(enumerate(content["images"], 1), add_image, file, findings, "image")
     parse_each(enumerate(_drained(content["annotations"]), 1), add_annotation, file, findings, _UNIT)
+    if crowd_masks and keys.crowd_boxes is None:
+        _doubt_crowd_masks(crowd_masks, [labels for labels, _ in images.values()], findings)
 
     # Roboflow adds a parent above the real categories. If it has boxes after all, they bring it back.
     parents = {str(category.get("supercategory")) for category in categories}
@@ -144,6 +167,24 @@ def _parse_file(file: Path, findings: Findings) -> Index:
     ]
     in_order = sorted(real) if all(isinstance(key, int) for key in real) else real
     return list(images.values()), [names[key] for key in in_order]
+
+
+def _doubt_crowd_masks(masks: list[tuple[Labels, Box]], images: list[Labels], findings: Findings) -> None:
+    """Tools mark every brush mask as a crowd. A true crowd is rare, and has single objects of its class beside it."""
+    totals = Counter(box.name for labels in images for box in labels.boxes)
+    by_class = defaultdict(list)
+    for labels, mask in masks:
+        by_class[mask.name].append((labels, mask))
+    for name, found in by_class.items():
+        lone = sum(all(box.ignored or box.name != name for box in labels.boxes) for labels, _ in found)
+        if is_most(len(found), totals[name]) or lone >= max(FEWEST_FOR_MOST, LONE_MASK_SHARE * totals[name]):
+            labels, mask = found[0]
+            return findings.doubt(
+                f"{len(found):,} of the {totals[name]:,} '{name}' boxes are masks marked as a crowd, "
+                f"as in {labels.where(mask)}. Labelling tools mark brush masks so.",
+                "If each is one object, set crowd_boxes=objects. If they are crowds, set crowd_boxes=ignore.",
+            )
+    return None
 
 
 def _drained(records: list) -> Iterator:
@@ -162,10 +203,9 @@ def _id(value: Any) -> int | str:
     return int(whole[1]) if whole else text
 
 
-def _corners(bbox: Any, polygons: Any) -> Corners:
+def _corners(bbox: Any, polygons: Any, to_corners: Conversion) -> Corners:
     if not bbox and polygons and isinstance(polygons, list):
         return enclosing([number(value) for polygon in polygons for value in polygon])
     if not isinstance(bbox, list) or len(bbox) != 4:
         raise ValueError("its bbox must be four numbers: left, top, width and height")
-    left, top, width, height = map(number, bbox)
-    return left, top, left + width, top + height
+    return to_corners(*map(number, bbox))

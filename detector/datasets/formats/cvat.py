@@ -23,6 +23,7 @@ from detector.datasets.parsing.raw_labels import (
 from detector.datasets.parsing.values import class_name, flag, number
 from detector.datasets.splits import split_named
 
+KEYS = ("crowd_boxes", "stated_sizes")
 _ROOT = re.compile(r"<(\w+:)?annotations[\s>]", re.IGNORECASE)
 _WITHOUT_AREA = ("tag", "points", "polyline", "skeleton", "cuboid")
 _IGNORE_ATTRIBUTES = ("difficult", "iscrowd", "is_crowd")
@@ -48,12 +49,19 @@ def _parse_file(file: Path, findings: Findings) -> Index:
     if root.tag != "annotations":
         raise InputError(f"{file} is not a CVAT export. For Pascal VOC, point data= at the dataset's folder.")
 
+    elements = [*root.iterfind("image"), *_frames_of_tracks(root, file)]
+    has_subsets = len({image.get("subset", "") for image in elements}) > 1
+
     def parse_image(image: Element, line: int) -> tuple[Labels, str | None]:
         boxes = parse_each(((line_of(shape), shape) for shape in image), _parse_shape, file, findings)
         size = stated_size(image.get("height"), image.get("width"))
-        return Labels(file, boxes, size=size, image_name=image.attrib["name"]), split_named([image.get("subset", "")])
+        name, subset = image.attrib["name"], image.get("subset") or "default"
+        path = (
+            f"images/{subset}/{name}" if has_subsets else name
+        )  # Each subset has its own folder, and may reuse names.
+        return Labels(file, boxes, size=size, image_name=path, in_index=True), split_named([subset])
 
-    images = ((line_of(image), image) for image in [*root.iterfind("image"), *_frames_of_tracks(root)])
+    images = ((line_of(image), image) for image in elements)
     declared = (
         (line_of(label), label.findtext("name"))
         for label in root.iterfind("meta//labels/label")
@@ -63,18 +71,39 @@ def _parse_file(file: Path, findings: Findings) -> Index:
     return parse_each(images, parse_image, file, findings), names
 
 
-def _frames_of_tracks(root: Element) -> list[Element]:
-    """A video's shapes, regrouped as <image> elements under the names that CVAT gives its frames."""
-    frames: dict[str, Element] = {}
-    size = {side: root.findtext(f"meta//original_size/{side}", "") for side in ("height", "width")}
+def _frames_of_tracks(root: Element, file: Path) -> list[Element]:
+    """The videos' shapes, regrouped as <image> elements under the names that CVAT gives their frames.
+
+    In a project, each task is a video of its own size, and frames are counted from 0 again in each subset.
+    """
+    tasks = {task.findtext("id"): task for task in root.iterfind("meta//tasks/task")}
+    frames: dict[tuple[str, str], Element] = {}
     for track in root.iterfind("track"):
+        about = _about_video(track, tasks.get(track.get("task_id")), root)
         for shape in track:
+            if shape.tag == "track":  # one of a skeleton's points
+                continue
             name = f"frame_{shape.get('frame', ''):0>6}"
-            frame = frames.setdefault(name, Element("image", track.attrib | size | {"name": name}))
-            if shape.get("outside") != "1":
-                shape.set("label", track.get("label", ""))
-                frame.append(shape)
+            frame = frames.setdefault((about["subset"], name), Element("image", track.attrib | about | {"name": name}))
+            if shape.get("outside") == "1":
+                continue
+            if frame.get("task_id") != track.get("task_id"):
+                if len(frame):
+                    raise InputError(
+                        f"{file}, line {line_of(shape)}: two tasks of one subset both have a {name}. "
+                        "Export the project as 'CVAT for images', or each task into a folder of its own."
+                    )
+                frame.attrib |= track.attrib | about  # The last task's tracks ended on this one's first frame.
+            shape.set("label", track.get("label", ""))
+            frame.append(shape)
     return list(frames.values())
+
+
+def _about_video(track: Element, task: Element | None, root: Element) -> dict[str, str]:
+    """The subset, height and width of the video that a track runs through."""
+    sizes = root.findall("meta//original_size") if task is None else task.findall("original_size")
+    size = {side: sizes[0].findtext(side, "") for side in ("height", "width")} if len(sizes) == 1 else {}
+    return size | {"subset": track.get("subset") or ("" if task is None else task.findtext("subset", ""))}
 
 
 def _parse_shape(shape: Element, line: int) -> Box:
@@ -93,7 +122,7 @@ def _corners(shape: Element) -> Corners:
     match shape.tag:
         case "box":
             x1, y1, x2, y2 = numbers("xtl", "ytl", "xbr", "ybr")
-            x, y, across, down = (x1 + x2) / 2, (y1 + y2) / 2, (x2 - x1) / 2, (y2 - y1) / 2
+            x, y, across, down = (x1 + x2) / 2, (y1 + y2) / 2, abs(x2 - x1) / 2, abs(y2 - y1) / 2
             across, down = across * cos + down * sin, across * sin + down * cos
         case "ellipse":
             x, y, across, down = numbers("cx", "cy", "rx", "ry")

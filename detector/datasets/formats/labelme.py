@@ -12,6 +12,7 @@ from detector.datasets.parsing.documents import read_json
 from detector.datasets.parsing.raw_labels import Box, Contents, Labels, NoAreaError, enclosing, parse_each, stated_size
 from detector.datasets.parsing.values import class_name, flag, number
 
+KEYS = ("crowd_boxes", "stated_sizes")
 _WITHOUT_AREA = ("point", "points", "line", "linestrip")
 _FILES = LabelFiles(".json", re.compile(r'"(shapes|imagePath|imageData)"\s*:').search, name_their_image=True)
 recognise = _FILES.recognise

@@ -4,6 +4,7 @@ Coordinates are taken as written. The original counts from 1, but the tools that
 """
 
 import re
+from functools import partial
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
@@ -11,37 +12,41 @@ from detector.core.errors import InputError
 from detector.datasets.findings import Findings
 from detector.datasets.layout.file_per_image import LabelFiles
 from detector.datasets.layout.inventory import Inventory
+from detector.datasets.parsing.box_formats import BOX_FORMATS, Conversion
 from detector.datasets.parsing.documents import line_of, read_xml
 from detector.datasets.parsing.raw_labels import Box, Contents, Labels, parse_each, stated_size
 from detector.datasets.parsing.values import class_name, flag, number
 
+KEYS = ("box_format", "crowd_boxes", "stated_sizes")
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 _FILES = LabelFiles(".xml", re.compile(r"<(\w+:)?annotation[\s>/]", re.IGNORECASE).search, name_their_image=True)
 recognise = _FILES.recognise
 
 
 def read(inventory: Inventory) -> Contents:
-    return Contents(_FILES.read(inventory, _parse_file))
+    box_format = inventory.options.box_format or "xyxy"
+    images = _FILES.read(inventory, partial(_parse_file, BOX_FORMATS[box_format].to_corners))
+    return Contents(images, box_format=box_format)
 
 
-def _parse_file(file: Path, findings: Findings) -> Labels:
+def _parse_file(to_corners: Conversion, file: Path, findings: Findings) -> Labels:
     root = read_xml(file)
     if root.tag != "annotation":
         raise InputError(f"{file} starts with <{root.tag}>, where Pascal VOC has <annotation>.")
     objects = ((line_of(element), element) for element in root.iter("object"))
     return Labels(
         file,
-        parse_each(objects, _parse_object, file, findings),
+        parse_each(objects, partial(_parse_object, to_corners), file, findings),
         size=stated_size(root.findtext("size/height"), root.findtext("size/width")),
         image_name=root.findtext("filename", "").strip(),
     )
 
 
-def _parse_object(element: Element, line: int) -> Box:
+def _parse_object(to_corners: Conversion, element: Element, line: int) -> Box:
     """Only the object's own children count: a <part> has a name and a box as well."""
     outlines = element.findall("bndbox")
     if len(outlines) != 1:
         raise ValueError(f"the object has {len(outlines)} <bndbox> elements, and needs one")
     written = {child.tag: child.text or "" for child in outlines[0]}
-    x1, y1, x2, y2 = (number(written[corner]) for corner in _CORNERS)
-    return Box(class_name(element.findtext("name")), (x1, y1, x2, y2), line, flag(element.findtext("difficult")))
+    corners = to_corners(*(number(written[corner]) for corner in _CORNERS))
+    return Box(class_name(element.findtext("name")), corners, line, flag(element.findtext("difficult")))

@@ -1,60 +1,90 @@
 """YOLO: a text file per image, with a class id and a box or a polygon on each row, in fractions."""
 
 import re
+from collections.abc import Callable
 from functools import cache, partial
 from pathlib import Path
 
 from detector.datasets.findings import Findings
-from detector.datasets.formats.yolo_index import find_index, list_images
-from detector.datasets.formats.yolo_names import Names, class_id, find_names, nearest_names
+from detector.datasets.formats.yolo_exports import Exports
+from detector.datasets.formats.yolo_index import find_indexes, list_images
+from detector.datasets.formats.yolo_names import Names, class_id
+from detector.datasets.formats.yolo_rows import KEYPOINTS_REMEDY, hold_keypoints
 from detector.datasets.layout.file_per_image import LabelFiles
 from detector.datasets.layout.inventory import Inventory
+from detector.datasets.parsing.box_formats import BOX_FORMATS, Conversion
 from detector.datasets.parsing.documents import numbered_rows, read_text
-from detector.datasets.parsing.raw_labels import Box, Contents, Labels, enclosing, parse_each
+from detector.datasets.parsing.raw_labels import Box, Contents, LabelledImage, Labels, enclosing, parse_each
 from detector.datasets.parsing.values import number
 
+KEYS = ("box_format", "yolo_rows", "yolo_names")
 MAX_FRACTION = 2  # A box may overhang its image, but not by as much as this.
 MAX_UNNAMED_CLASSES = 10_000
+UNUSED_IDS_ALLOWED = 10  # or as many as are used
 _ROW = re.compile(r"^[ \t]*\d+(\.0*)?([eE]\+?\d+)?([ \t,;]+[-+.\d][-+.\deE]*){4}", re.MULTILINE)
-_FILES = LabelFiles(".txt", _ROW.search, missing_means_background=True)
+_FILES = LabelFiles(".txt", _ROW.search, usual_when_missing="background")
 recognise = _FILES.recognise
 
 
 def read(inventory: Inventory) -> Contents:
-    index = find_index(inventory)
-    listing = list_images(index, inventory) if index else None
+    options = inventory.options
+    indexes = find_indexes(inventory)
+    listing = list_images(indexes, inventory)
     if not recognise(inventory):  # The labels are not where YOLO's rule puts them.
         inventory.include(inventory.root)
-    all_names = find_names(index, inventory)
-    has_keypoints = index is not None and "kpt_shape" in index.settings
-    names_for = cache(lambda folder: nearest_names(all_names, folder) if all_names else None)
+    exports = Exports(indexes, inventory)
+    box_format = options.box_format or "cxcywh"
+
+    @cache
+    def look_like_keypoints(index_file: Path | None) -> bool:
+        return hold_keypoints(exports.label_files(index_file), inventory.findings)
+
+    @cache
+    def row_parser(folder: Path) -> Callable[[list[str], int], Box]:
+        export = exports.of(folder)
+        if options.yolo_rows:
+            has_keypoints = options.yolo_rows == "keypoints"
+        else:
+            has_keypoints = export.has_keypoints or look_like_keypoints(export.index_file)
+        return partial(_parse_row, export.names, has_keypoints, BOX_FORMATS[box_format].to_corners)
 
     def parse_file(file: Path, findings: Findings) -> Labels:
-        parse_row = partial(_parse_row, names_for(file.parent), has_keypoints)
-        return Labels(file, parse_each(numbered_rows(read_text(file)), parse_row, file, findings), in_fractions=True)
+        boxes = parse_each(numbered_rows(read_text(file)), row_parser(file.parent), file, findings)
+        return Labels(file, boxes, in_fractions=True)
 
     images = _FILES.read(inventory, parse_file, listing)
-    for names in all_names:
-        if len(set(names.by_id.values())) < len(names.by_id):
-            inventory.findings.warn("Files that give several ids one name, which makes them one class", names.source)
-    if all_names:
-        return Contents(images, [name for names in all_names for name in names.by_id.values()])
+    exports.doubt_joined_names(images)
+    return Contents(images, exports.class_names() or _ids_as_names(images, inventory), box_format)
+
+
+def _ids_as_names(images: list[LabelledImage], inventory: Inventory) -> list[str]:
+    """Every id up to the highest is a class, so one stray id would make thousands."""
     inventory.findings.notes.append("No data.yaml or classes.txt names the classes, so their ids are their names.")
-    highest = max((int(box.name) for image in images for box in image.labels.boxes), default=-1)
-    return Contents(images, [str(unnamed) for unnamed in range(highest + 1)])
+    used = sorted(map(int, {box.name for image in images for box in image.labels.boxes}))
+    count = used[-1] + 1 if used else 0
+    if count - len(used) > max(UNUSED_IDS_ALLOWED, len(used)) and inventory.options.keep is None:
+        name = str(used[-1])
+        where = next(image.labels.where(box) for image in images for box in image.labels.boxes if box.name == name)
+        inventory.findings.doubt(
+            f"{where}: the class id {name} would make {count:,} classes, of which {len(used):,} have boxes.",
+            "Correct it, name the classes in a classes.txt, or list the ids to train on, as in "
+            f"'classes=[{','.join(map(str, used[:-1][:UNUSED_IDS_ALLOWED] or used))}]'.",
+            may_be_right=True,
+        )
+    return [str(id_) for id_ in range(count)]
 
 
-def _parse_row(names: Names | None, has_keypoints: bool, fields: list[str], line: int) -> Box:
+def _parse_row(names: Names | None, has_keypoints: bool, to_corners: Conversion, fields: list[str], line: int) -> Box:
     first, *values = map(number, fields[:5] if has_keypoints else fields)
+    hint = f". {KEYPOINTS_REMEDY}" if len(values) > 5 else ""
     if len(values) == 4:
-        x, y, width, height = values
-        corners = (x - width / 2, y - height / 2, x + width / 2, y + height / 2)
+        corners = to_corners(*values)
     elif len(values) >= 6 and len(values) % 2 == 0:
         corners = enclosing(values)
     else:
-        raise ValueError(f"{len(fields)} fields, where a row has a class and 4 numbers, or 3 or more x y pairs")
+        raise ValueError(f"{len(fields)} fields, where a row has a class and 4 numbers, or 3 or more x y pairs{hint}")
     if max(values) >= MAX_FRACTION or min(values) <= -MAX_FRACTION:
-        raise ValueError(f"{max(values, key=abs):g} looks like pixels, where YOLO has fractions from 0 to 1")
+        raise ValueError(f"{max(values, key=abs):g} looks like pixels, where YOLO has fractions from 0 to 1{hint}")
     return Box(_name(class_id(first), names), corners, line)
 
 

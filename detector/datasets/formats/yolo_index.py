@@ -20,20 +20,32 @@ class Index(NamedTuple):
     settings: dict[str, Any]
 
 
-def find_index(inventory: Inventory) -> Index | None:
+def find_indexes(inventory: Inventory) -> list[Index]:
+    """The dataset's index file, or that of each export if several lie side by side."""
     if inventory.index:
-        return read_index(inventory.index)
-    usual = ("data", "dataset", "obj")
-    files = [
-        file for file in inventory.files(*SUFFIXES) if file.stem.lower() in usual or _NAMES_KEY.search(read_head(file))
-    ]
-    files = [file for file in files if file.suffix != ".data"] or files
+        return [read_index(inventory.index)]
+    files = index_files(inventory.files(*SUFFIXES))
+    homes = {file.parent for file in files}
+    with_labels = {
+        home
+        for folder in inventory.by_folder(".txt").keys() | inventory.images.by_folder.keys()
+        for home in homes.intersection([folder, *folder.parents])
+        if homes.isdisjoint(home.parents)
+    }
+    if len(with_labels) > 1:
+        inventory.findings.notes.append(f"{len(with_labels)} exports are read as one, their classes matched by name.")
+        return [_the_one([file for file in files if file.parent == home]) for home in sorted(with_labels)]
     depth = min((len(file.parts) for file in files), default=0)
-    indexes = [read_index(file) for file in files if len(file.parts) == depth]
-    for other in indexes[1:]:
-        if (other.file.parent, other.settings) != (indexes[0].file.parent, indexes[0].settings):
-            raise InputError(f"{indexes[0].file} and {other.file} both describe a dataset. Point data= at one.")
-    return next(iter(indexes), None)
+    return [_the_one([file for file in files if len(file.parts) == depth])] if files else []
+
+
+def index_files(files: list[Path]) -> list[Path]:
+    """Those that describe a dataset. A folder's obj.data counts only if the folder has no YAML."""
+    usual = ("data", "dataset", "obj")
+    files = [file for file in files if file.suffix.lower() in SUFFIXES]
+    files = [file for file in files if file.stem.lower() in usual or _NAMES_KEY.search(read_head(file))]
+    with_yaml = {file.parent for file in files if file.suffix != ".data"}
+    return [file for file in files if file.suffix != ".data" or file.parent not in with_yaml]
 
 
 def read_index(file: Path) -> Index:
@@ -47,15 +59,34 @@ def read_index(file: Path) -> Index:
     return Index(file, {key.strip().lower(): value for key, value in stripped.items() if value not in _NOTHING})
 
 
-def list_images(index: Index, inventory: Inventory) -> Listing:
+def list_images(indexes: list[Index], inventory: Inventory) -> Listing:
     """The images of each split. The folders that hold them, and their labels, join the inventory."""
+    listings = [_listed_by(index, inventory) for index in indexes]
+    joined: Listing = {}
+    for index, listing in zip(indexes, listings, strict=True):
+        by_split = _by_folder_name(index.file.parent, inventory) if any(listings) and not listing else listing
+        for split, images in by_split.items():
+            joined.setdefault(split or "train", []).extend(images)
+    return joined
+
+
+def _the_one(files: list[Path]) -> Index:
+    first, *others = map(read_index, files)
+    for other in others:
+        if (other.file.parent, other.settings) != (first.file.parent, first.settings):
+            raise InputError(f"{first.file} and {other.file} both describe a dataset. Point data= at one.")
+    return first
+
+
+def _listed_by(index: Index, inventory: Inventory) -> Listing:
     notes, home = inventory.findings.notes, index.file.parent
     entries = _entries(index)
     base = _base([entry for _, entry in entries], home)
     listing: Listing = {}
     for split, entry in entries:
         place = resolve(entry, base, home)
-        images = _images_at(place, inventory) if place else _images_of_split(split, home, inventory)
+        # A path may lead nowhere, such as `val/images` where the folder is called `valid`.
+        images = _images_at(place, inventory) if place else _by_folder_name(home, inventory).get(split)
         if not images:
             notes.append(f"{index.file.name}: no images were found for {split}: {entry}, which is left out.")
             continue
@@ -130,8 +161,11 @@ def _images_at(place: Path, inventory: Inventory) -> list[Path]:
     return images
 
 
-def _images_of_split(split: str, home: Path, inventory: Inventory) -> list[Path]:
-    """For a path that leads nowhere, such as `val/images` where the folder is called `valid`."""
+def _by_folder_name(home: Path, inventory: Inventory) -> dict[str | None, list[Path]]:
+    """The images below a folder, by the split that their folders name."""
     inventory.include(home)
-    folders = splits_of_folders({folder for folder in inventory.images.by_folder if folder.is_relative_to(home)})
-    return inventory.images.within(sorted(folder for folder, named in folders.items() if named == split))
+    splits = splits_of_folders({folder for folder in inventory.images.by_folder if folder.is_relative_to(home)})
+    images: dict[str | None, list[Path]] = {}
+    for folder in sorted(splits):
+        images.setdefault(splits[folder], []).extend(inventory.images.within([folder]))
+    return images

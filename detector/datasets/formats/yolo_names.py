@@ -12,6 +12,7 @@ from detector.datasets.parsing.documents import numbered_lines, read_head, read_
 from detector.datasets.parsing.values import class_name, number
 
 _TEXT_FILES = ("classes.txt", "_classes.txt", "labels.txt", "names.txt", "class_names.txt", "label_list.txt")
+_SUFFIXES = (".names", ".labels")
 
 
 class Names(NamedTuple):
@@ -26,27 +27,34 @@ def class_id(text: Any) -> int:
     return int(value)
 
 
-def names_files(inventory: Inventory) -> list[Path]:
-    texts = [file for file in inventory.files(".txt") if file.name.lower() in _TEXT_FILES]
-    return [file for file in texts if not inventory.images.has(file.stem)] + inventory.files(".names", ".labels")
-
-
-def find_names(index: Index | None, inventory: Inventory) -> list[Names]:
+def find_names(index: Index | None, inventory: Inventory, within: Path | None) -> list[Names]:
     """The index file's names, or else those of every names file: LabelImg keeps one in each folder."""
     findings = inventory.findings
+
+    def names_files() -> list[Path]:
+        files = _names_files(inventory.files(".txt", *_SUFFIXES), inventory)
+        return [file for file in files if within is None or file.is_relative_to(within)]
+
     if index and (names := _from_index(index, findings)):
-        for file in names_files(inventory):
+        for file in names_files():
             if file != names.source and read_head(file).split()[:20] != " ".join(names.by_id.values()).split()[:20]:
-                findings.warn(f"Names files that differ from {names.source.name}, not used", file)
+                findings.warn(f"Names files that differ from {names.source.name}", file)
         return [names]
     inventory.include(inventory.root)
-    if files := names_files(inventory):
-        return [_from_label_studio(file.with_name("notes.json")) or _from_lines(file, findings) for file in files]
+    if files := names_files():
+        return [_from_names_file(file, findings) for file in files]
     above = inventory.root.parent / "data.yaml"  # data= names one split of an export
-    if above.is_file() and (names := _from_index(read_index(above), findings)):
+    if within is None and above.is_file() and (names := _from_index(read_index(above), findings)):
         findings.notes.append(f"The class names are those of {above}")
         return [names]
     return []
+
+
+def names_in(files: list[Path], index: Index | None, inventory: Inventory) -> Names | None:
+    """The names that one folder gives, by its index file or else by one of its files."""
+    unreported = Findings()
+    from_files = (_from_names_file(file, unreported) for file in _names_files(files, inventory))
+    return (_from_index(index, unreported) if index else None) or next(from_files, None)
 
 
 def nearest_names(candidates: list[Names], folder: Path) -> Names:
@@ -58,6 +66,15 @@ def nearest_names(candidates: list[Names], folder: Path) -> Names:
         if nearness(other) == nearness(best) and other.by_id != best.by_id:
             raise InputError(f"{best.source} and {other.source} name the classes differently. Remove one.")
     return best
+
+
+def _names_files(files: list[Path], inventory: Inventory) -> list[Path]:
+    named = (file for file in files if (name := file.name.lower()) in _TEXT_FILES or name.endswith(_SUFFIXES))
+    return [file for file in named if file.suffix.lower() in _SUFFIXES or not inventory.images.has(file.stem)]
+
+
+def _from_names_file(file: Path, findings: Findings) -> Names:
+    return _from_label_studio(file.with_name("notes.json")) or _from_lines(file, findings)
 
 
 def _from_index(index: Index, findings: Findings) -> Names | None:

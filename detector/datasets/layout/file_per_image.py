@@ -9,11 +9,13 @@ from detector.core.errors import InputError
 from detector.datasets.findings import Findings
 from detector.datasets.layout.image_finder import address, names_a_kind, same_content
 from detector.datasets.layout.inventory import Inventory
+from detector.datasets.layout.missing_labels import backgrounds_among, doubt_if_many, in_unlabelled_folders
 from detector.datasets.layout.split_lists import Listing, read_split_lists
 from detector.datasets.parsing.documents import read_head
 from detector.datasets.parsing.raw_labels import LabelledImage, Labels
 
 FILES_SAMPLED = 5
+_WITHOUT_IMAGE = "Label files without an image, left out"
 Parser = Callable[[Path, Findings], Labels]
 
 
@@ -22,7 +24,7 @@ class LabelFiles:
     suffix: str
     resembles: Callable[[str], object]  # given the start of a file
     name_their_image: bool = False
-    missing_means_background: bool = False
+    usual_when_missing: str = "skip"  # what missing_labels= is when it is not set
 
     def recognise(self, inventory: Inventory) -> Path | None:
         """One of the dataset's label files, if it has any of this kind."""
@@ -34,34 +36,27 @@ class LabelFiles:
         label_of = self._pair(inventory, parse)
         if not label_of:
             return []
+        findings.doubt_if_most(
+            _WITHOUT_IMAGE,
+            len(label_of) + findings.count(_WITHOUT_IMAGE),
+            "Check that the images are all there, under the names of their label files.",
+        )
         listing = listing or read_split_lists(inventory)
-        chosen: dict[str | None, list[Path]] = {}
-        for split, images in listing.items():
-            if not label_of.keys().isdisjoint(images):
-                chosen[split] = list(dict.fromkeys(images))
-            elif split == "train":
-                findings.errors.append(f"No training image, such as {images[0]}, has a label file.")
-            else:
-                findings.notes.append(f"The {split} split has no label files, and is left out.")
         if listing:
-            inventory.report_unlisted({image for images in listing.values() for image in images})
+            images = _listed(listing, label_of, inventory)
         else:
-            labelled_folders = {image.parent for image in label_of}
-            chosen[None] = inventory.images.within(sorted(labelled_folders))
-            for folder in sorted(inventory.images.by_folder.keys() - labelled_folders):
-                findings.warn("Folders of images without labels, left out", folder)
+            images = [(image, None) for image in inventory.images.within(sorted({each.parent for each in label_of}))]
 
-        read = []
-        for chosen_split, images in chosen.items():
-            for image in images:
-                if image in label_of:
-                    read.append(LabelledImage(image, _parsed(label_of[image], parse, findings), chosen_split))
-                elif self.missing_means_background:
-                    findings.warn("Images without a label file, taken as background", image)
-                    read.append(LabelledImage(image, Labels(image), chosen_split))
-                else:
-                    findings.warn("Images without a label file, left out", image)
-        return read
+        labelled, unlabelled = [], []
+        for image, split in images:
+            if file := label_of.get(image):
+                labelled.append(LabelledImage(image, _parsed(file, parse, findings), split))
+            else:
+                unlabelled.append((image, split))
+        doubt_if_many(unlabelled, labelled, inventory)
+        if not listing:
+            unlabelled += in_unlabelled_folders(labelled, inventory)
+        return labelled + backgrounds_among(unlabelled, inventory, self.usual_when_missing)
 
     def _example(self, files: list[Path], inventory: Inventory) -> Path | None:
         likely = (file for file in files if self.name_their_image or inventory.images.has(file.stem))
@@ -83,7 +78,7 @@ class LabelFiles:
             for file, name in zip(files, names, strict=True):
                 if (image := images.get(name)) is None:
                     if not (head := read_head(file).strip()) or self.resembles(head):
-                        findings.warn("Label files without an image, left out", file)
+                        findings.warn(_WITHOUT_IMAGE, file)
                     continue
                 claim = (recognised, address(folder) == address(image.parent))
                 rival, rival_claim = claims.setdefault(image, (file, claim))
@@ -103,6 +98,20 @@ class LabelFiles:
             return file.stem
         written = PureWindowsPath(_parsed(file, parse, Findings()).image_name).name
         return written if inventory.images.has(written) else file.stem
+
+
+def _listed(listing: Listing, label_of: dict[Path, Path], inventory: Inventory) -> list[tuple[Path, str | None]]:
+    """Each listed image with its split, for the splits that have any labels."""
+    listed: list[tuple[Path, str | None]] = []
+    for split, images in listing.items():
+        if not label_of.keys().isdisjoint(images):
+            listed += [(image, split) for image in dict.fromkeys(images)]
+        elif split == "train":
+            inventory.findings.errors.append(f"No training image, such as {images[0]}, has a label file.")
+        else:
+            inventory.findings.notes.append(f"The {split} split has no label files, and is left out.")
+    inventory.report_unlisted({image for images in listing.values() for image in images})
+    return listed
 
 
 def _parsed(file: Path, parse: Parser, findings: Findings) -> Labels:

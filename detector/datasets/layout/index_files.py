@@ -1,17 +1,20 @@
 """What the formats with one file for many images share: choosing the files and finding their images."""
 
 import re
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from detector.core.errors import InputError
 from detector.datasets.findings import Findings
 from detector.datasets.layout.inventory import Inventory
+from detector.datasets.layout.missing_labels import Unlabelled, backgrounds_among, doubt_if_many, in_unlabelled_folders
 from detector.datasets.parsing.raw_labels import Contents, LabelledImage, Labels
 from detector.datasets.splits import SPLIT_WORDS, split_named, splits_of_folders
 
 # The labels of each image with the split that the file states for it, and the file's class names.
 Index = tuple[list[tuple[Labels, str | None]], Sequence[str]]
+_LISTED_TWICE = "Images listed twice, their boxes joined"
 _SPLIT_WORD = re.compile("|".join(sorted(SPLIT_WORDS, key=len, reverse=True)))
 
 
@@ -62,10 +65,29 @@ def read_index_files(inventory: Inventory, files: list[Path], parse: Callable[[P
             if first.source is not file:
                 rivals.add(first.source)
             elif first is not labels:
-                findings.warn("Images listed twice, their boxes joined", f"{labels.image_name} in {file}")
+                findings.warn(_LISTED_TWICE, f"{labels.image_name} in {file}")
                 first.boxes += labels.boxes
         findings.errors += [
             f"{rival} and {file} label the same images. Point data= at the one to use." for rival in sorted(rivals)
         ]
-    inventory.report_unlisted({path for path, _ in images})
-    return Contents(list(images.values()), class_names)
+    labelled = list(images.values())
+    findings.doubt_if_most(_LISTED_TWICE, len(labelled), "Different images need different names.")
+    unlabelled = _unlisted_beside(labelled, inventory)
+    if labelled and not inventory.index:  # Beside the one file that data= names lie the images of other splits.
+        doubt_if_many(unlabelled, labelled, inventory)
+        unlabelled += in_unlabelled_folders(labelled, inventory)
+    return Contents(labelled + backgrounds_among(unlabelled, inventory), class_names)
+
+
+def _unlisted_beside(labelled: list[LabelledImage], inventory: Inventory) -> Unlabelled:
+    """The other images in the listed ones' folders. They take their folder's split, or train if it has several."""
+    listed = {image.path for image in labelled}
+    splits = defaultdict(set)
+    for image in labelled:
+        splits[image.path.parent].add(image.split)
+    return [
+        (image, next(iter(splits[folder])) if len(splits[folder]) == 1 else "train")
+        for folder in sorted(splits)
+        for image in inventory.images.within([folder])
+        if image not in listed
+    ]

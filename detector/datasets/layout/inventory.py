@@ -3,23 +3,28 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from detector.core.images import IMAGE_SUFFIXES, walk
+from detector.core.ledger import OWN_FOLDER, Ledger
 from detector.datasets.findings import Findings
 from detector.datasets.layout.image_finder import ImageFinder
+from detector.datasets.options import DatasetOptions
 
-# Previews and annotations of our own, left by a command that was run inside the dataset.
-_OUTPUT_FOLDER = re.compile(r"runs/(train|check|predict|evaluate|export)(-\d+)?")
+# Where commands write by default. Those of older versions hold no ledger.
+_OUTPUT_FOLDER = re.compile(r"(^|/)runs/(train|check|predict|evaluate|export)(-\d+)?(/|$)")
+_MISSING = "Listed images that are missing, left out"
 
 
 class Inventory:
-    def __init__(self, root: Path, index: Path | None, findings: Findings) -> None:
+    def __init__(self, root: Path, index: Path | None, options: DatasetOptions, findings: Findings) -> None:
         self.root = root
         self.index = index  # the file that data= named, unless it named the folder
+        self.options = options
         self.findings = findings
         self.images = ImageFinder(findings)
+        self.output_folders: list[Path] = []
         self._files: dict[str, dict[Path, list[Path]]] = defaultdict(dict)
         self._listed: set[Path] = set()
 
@@ -27,9 +32,8 @@ class Inventory:
         """List a folder and those below it, if it exists and has not been listed."""
         if top in self._listed or not (exists(top) and top.is_dir()):
             return
-        for folder, names in walk(top):
-            is_output = _OUTPUT_FOLDER.fullmatch("/".join(folder.parts[len(top.parts) :][:2]))
-            if folder in self._listed or is_output:
+        for folder, names in self._walk_without_outputs(top):
+            if folder in self._listed:
                 continue
             self._listed.add(folder)
             image_names = []
@@ -41,6 +45,13 @@ class Inventory:
                     self._files[suffix].setdefault(folder, []).append(folder / name)
             if image_names:
                 self.images.add(folder, image_names)
+
+    def files_in(self, folder: Path) -> list[Path]:
+        """The files of one folder that are no images. The folder need not be part of the dataset."""
+        if folder in self._listed:
+            return [file for by_folder in self._files.values() for file in by_folder.get(folder, ())]
+        _, names = next(self._walk_without_outputs(folder)) if os.access(folder, os.R_OK) else (folder, [])
+        return [folder / name for name in names if Path(name).suffix.lower() not in IMAGE_SUFFIXES]
 
     def by_folder(self, suffix: str) -> dict[Path, list[Path]]:
         return self._files[suffix]
@@ -63,10 +74,14 @@ class Inventory:
             images = self.images.locate(names, wanted, hint=split or index.stem)
             found |= {reference: image for name, image in images.items() for reference in names[name]}
             for name in sorted(names.keys() - images.keys()):
-                self.findings.warn("Listed images that are missing, left out", f"{names[name][0]} in {index}")
+                self.findings.warn(_MISSING, f"{names[name][0]} in {index}")
             if written and images and (actual := next(iter(images.values())).parent) != wanted:
                 self.findings.warn("Paths resolved inside the dataset", f"{written} in {index.name} is {actual}")
         return found
+
+    def doubt_if_most_are_missing(self, found: int) -> None:
+        total = found + self.findings.count(_MISSING)
+        self.findings.doubt_if_most(_MISSING, total, "Point data= at a folder that holds all the images.")
 
     def report_unlisted(self, listed: set[Path]) -> None:
         # Beside one index file lie the images of the other splits, which nobody would miss.
@@ -74,6 +89,19 @@ class Inventory:
         for image in self.images.within(sorted(folders)):
             if image not in listed:
                 self.findings.warn("Images that no index lists, left out", image)
+
+    def _walk_without_outputs(self, top: Path) -> Iterator[tuple[Path, list[str]]]:
+        """`walk` knows the ledgers from `top` down, but a command may have written into `top` from further up."""
+        above = [folder for folder in top.parents if folder.is_relative_to(self.root)]
+        ledgers = [Ledger(folder) for folder in above if (folder / OWN_FOLDER).is_dir()]
+        for folder, names in walk(top):
+            is_default_output = _OUTPUT_FOLDER.search(folder.relative_to(top).as_posix())
+            if is_default_output or (folder / OWN_FOLDER).is_dir():
+                self.output_folders.append(folder)
+            for ledger in ledgers:
+                names = [name for name in names if not ledger.vouches_for(folder / name, trust_times=True)]
+            if not is_default_output:
+                yield folder, names
 
 
 def exists(path: Path) -> bool:

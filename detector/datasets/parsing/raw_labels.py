@@ -36,6 +36,7 @@ class Labels:
     size: tuple[float, float] | None = None  # the height and width that the file states
     in_fractions: bool = False
     image_name: str = ""
+    in_index: bool = False  # whether the file holds other images' labels too
 
     def where(self, box: Box) -> str:
         return f"{self.source}, {self.unit} {box.place}"
@@ -50,6 +51,7 @@ class LabelledImage(NamedTuple):
 class Contents(NamedTuple):
     images: list[LabelledImage]
     class_names: Sequence[str] = ()  # those that the files declare, in their order
+    box_format: str | None = None  # the one that the boxes were read in, where box_format= can change it
 
 
 class NoAreaError(ValueError):

@@ -1,0 +1,119 @@
+"""Mending untidy boxes, and noticing when so many need it that they must have been misread."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from detector.core import boxes as box_maths
+from detector.datasets.assembly.box_table import BoxTable
+from detector.datasets.findings import Findings, is_most
+from detector.datasets.parsing.box_formats import BOX_FORMATS
+
+UNREPORTED_OVERHANG = 0.05  # pixels; rounding in a label file causes this much
+FAR_OVERHANG = 0.1  # of a box's side, and at least the pixels below
+FAR_OVERHANG_PIXELS = 2
+SMALLEST_PART = 20  # boxes; a smaller file or folder is judged only with the rest of the dataset
+# Another box format is suspected if this many boxes misfit as they were read, and next to none would in that format.
+SUSPICIOUS_SHARE, SUSPICIOUS_COUNT, STRAY_SHARE = 0.2, 5, 0.01
+
+
+def repair_boxes(table: BoxTable, findings: Findings) -> tuple[np.ndarray, np.ndarray]:
+    """Corners in order and inside their image, and which of the boxes are left with any area."""
+    first, second = table.written[:, :2], table.written[:, 2:]
+    ordered = np.hstack([np.minimum(first, second), np.maximum(first, second)])
+    corners = np.clip(ordered, 0, table.limits).astype(np.float32)
+    had_size = (first != second).all(axis=1)
+    kept = (box_maths.sizes(corners) > 0).all(axis=1)
+    overhangs = ((ordered < -UNREPORTED_OVERHANG) | (ordered > table.limits + UNREPORTED_OVERHANG)).any(axis=1)
+    for kind, affected in [
+        ("Boxes of no size, dropped", ~had_size),
+        ("Boxes outside their image, dropped", had_size & ~kept),
+        ("Boxes with reversed corners, put in order", kept & (first > second).any(axis=1)),
+        ("Boxes that overhang their image, clipped", kept & overhangs),
+    ]:
+        for row in np.flatnonzero(affected).tolist():
+            findings.warn(kind, table.where(row))
+    return corners, kept
+
+
+def doubt_misread_boxes(table: BoxTable, box_format: str | None, is_chosen: bool, findings: Findings) -> None:
+    """`box_format` is the one that the boxes were read in, if their format allows for any other."""
+    open_format = None if is_chosen else box_format
+    doubts = (
+        _misfit_doubt(table, rows, open_format) or _area_doubt(table, rows, open_format) for rows in _scopes(table)
+    )
+    if doubt := next(filter(None, doubts), None):
+        findings.doubt(*doubt, may_be_right=True)
+
+
+def doubt_marks(table: BoxTable, is_object: np.ndarray, findings: Findings) -> None:
+    """A crowd or a difficult object is the exception."""
+    for rows in _scopes(table):
+        objects = rows[is_object[rows]]
+        marked = objects[table.marked[objects]]
+        if is_most(len(marked), len(objects)):
+            return findings.doubt(
+                f"{len(marked):,} of {len(objects):,} boxes are marked as crowd or difficult, "
+                f"as in {table.where(marked[0])}.",
+                "To train on them, set crowd_boxes=objects. To ignore them, set crowd_boxes=ignore.",
+            )
+    return None
+
+
+def _scopes(table: BoxTable) -> Iterator[np.ndarray]:
+    """The rows of the whole dataset, and then those of each part that is large enough to judge."""
+    yield np.arange(len(table.boxes))
+    yield from (rows for rows in table.parts if SMALLEST_PART <= len(rows) < len(table.boxes))
+
+
+def _misfit_doubt(table: BoxTable, rows: np.ndarray, box_format: str | None) -> tuple[str, str] | None:
+    written, limits = table.written[rows], table.limits[rows]
+    faults = _faults(written, limits)
+    misfits = rows[faults.any(axis=0)]
+    # In a handful of boxes, a slip of each kind does not add up to a misreading.
+    count = len(misfits) if len(rows) >= SMALLEST_PART else faults.sum(axis=1).max()
+    are_most = is_most(count, len(rows))
+    if not are_most and count < max(SUSPICIOUS_COUNT, SUSPICIOUS_SHARE * len(rows)):
+        return None
+    remedies = [
+        f"They would fit as {other.meaning}: if that is what they are, set box_format={name}."
+        for name, other in BOX_FORMATS.items()
+        if box_format and _faults(_reread(written, box_format, name), limits).any(axis=0).mean() <= STRAY_SHARE
+    ]
+    if not remedies and not are_most:
+        return None
+    return (
+        f"{len(misfits):,} of {len(rows):,} boxes are reversed, empty or far outside their image, "
+        f"as in {table.where(misfits[0])}.",
+        " ".join(remedies) or "Check that the labels were made for these images.",
+    )
+
+
+def _area_doubt(table: BoxTable, rows: np.ndarray, box_format: str | None) -> tuple[str, str] | None:
+    """Corners in the top left quarter of an image pass for a corner and a size, but their stated areas tell."""
+    if box_format != "xywh":
+        return None
+    written, stated = table.written[rows], table.stated_areas[rows]
+    as_read, as_corners = (
+        np.isclose(box_maths.areas(corners), stated, rtol=0.01)
+        for corners in (written, _reread(written, box_format, "xyxy"))
+    )
+    telling = rows[as_corners & ~as_read]
+    if not is_most(len(telling), len(rows)):
+        return None
+    return (
+        f"The stated areas are those of boxes written as two corners, as in {table.where(telling[0])}.",
+        "If that is what they are, set box_format=xyxy.",
+    )
+
+
+def _faults(corners: np.ndarray, limits: np.ndarray) -> np.ndarray:
+    """(3, N): which boxes are reversed, which are empty, and which reach far outside their image."""
+    sizes = box_maths.sizes(corners)
+    overhang = np.maximum(-corners[:, :2], corners[:, 2:] - limits[:, 2:])
+    is_far = overhang > np.maximum(FAR_OVERHANG * sizes, FAR_OVERHANG_PIXELS)
+    return np.stack([sizes < 0, sizes == 0, is_far]).any(axis=2)
+
+
+def _reread(corners: np.ndarray, read_as: str, meant_as: str) -> np.ndarray:
+    return np.stack(BOX_FORMATS[meant_as].to_corners(*BOX_FORMATS[read_as].from_corners(*corners.T)), axis=1)
