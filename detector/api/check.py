@@ -10,7 +10,7 @@ from detector.core.card import ImageSize, as_size
 from detector.core.checking import checked
 from detector.core.console import command_line, say
 from detector.core.errors import InputError
-from detector.core.files import output_folder
+from detector.core.outputs import Outputs
 from detector.datasets.check import CheckResult, check_dataset
 
 
@@ -26,6 +26,6 @@ def check(**keys: Any) -> CheckResult:
     own, data = checked(config, _Keys), checked(config, DataKeys)
     if not data.path.exists():
         raise InputError(f"The dataset {data.path} does not exist.")
-    result = check_dataset(data.path, data.options, output_folder(own.out, "check"), as_size(own.image_size))
+    result = check_dataset(data.path, data.options, Outputs.create(own.out, "check"), as_size(own.image_size))
     say(f"Next: {command_line('train', data=data.data)}")
     return result

@@ -29,3 +29,7 @@ class Dataset:
     splits: dict[str, list[Sample]]
     notes: list[str] = field(default_factory=list)
     val_is_test: bool = False  # the files have no validation split, so "val" holds their test split
+
+    @property
+    def samples(self) -> list[Sample]:
+        return [sample for samples in self.splits.values() for sample in samples]

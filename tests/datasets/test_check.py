@@ -1,16 +1,21 @@
 import json
+from unittest.mock import patch
 
 import pytest
 
+import detector
 from detector.core.errors import InputError
 from detector.core.images import read_image
+from detector.core.outputs import Outputs
 from detector.datasets.check import check_dataset
 from detector.datasets.reading import DatasetOptions, read_dataset
+from detector.datasets.validation import fingerprints
+from tests.datasets.scenes import put, put_scenes, save_anew, scene
 from tests.datasets.writers import CORNERS, ROW, files_of, jpeg, objects_in, write_tree
 
 
 def check(tmp_path, files):
-    return check_dataset(write_tree(tmp_path / "set", files), DatasetOptions(), tmp_path / "out", (40, 50))
+    return check_dataset(write_tree(tmp_path / "set", files), DatasetOptions(), Outputs(tmp_path / "out"), (40, 50))
 
 
 def test_the_report_of_a_usable_dataset(tmp_path, capsys):
@@ -64,3 +69,41 @@ def test_every_problem_is_listed_before_the_refusal(tmp_path, capsys):
 def test_a_dataset_with_no_readable_image(tmp_path):
     with pytest.raises(InputError, match=r"a\.jpg"):
         check(tmp_path, {"a.jpg": b"x", "a.txt": ROW})
+
+
+def test_a_users_files_are_never_replaced_and_our_own_are(tmp_path):
+    root = put_scenes(tmp_path / "set", range(2))
+    for _ in range(2):
+        assert len(detector.check(data=root, out=root).dataset.samples) == 2
+    (root / "annotations.json").write_text("mine")
+    with patch("detector.datasets.check.run.survey") as survey, pytest.raises(InputError, match="another out="):
+        detector.check(data=root, out=root)
+    assert (root / "annotations.json").read_text() == "mine" and not survey.called
+
+
+def test_copies_and_neighbouring_frames_are_reported_across_splits(tmp_path):
+    root = put_scenes(put_scenes(tmp_path / "set", range(6), "train"), range(6, 9), "val")
+    save_anew(put(root, "val/copy.jpg", scene(1)))
+    put(root, "test/frame.jpg", scene(2, shift=1))
+    assert detector.check(data=root, out=tmp_path / "out").warnings == [
+        f"Duplicates shared by train and val: {root}/train/1.jpg and {root}/val/copy.png",
+        f"Near-identical images in train and test: {root}/train/2.jpg and {root}/test/frame.jpg",
+    ]
+
+
+def test_thermal_images_show_their_content(tmp_path):
+    for index in range(6):
+        counts = scene(index)[..., 0].astype("uint16") // 2 + 7700
+        put(tmp_path / "set", f"{'val' if index > 3 else 'train'}/{index}.tiff", counts, index % 3)
+    put(tmp_path / "set", "val/frame.tiff", scene(0, shift=1)[..., 0].astype("uint16") // 2 + 7700)
+    result = detector.check(data=tmp_path / "set", out=tmp_path / "out")
+    assert len(result.warnings) == 1 and "frame.tiff" in result.warnings[0]
+    assert read_image(result.previews)[100:140, 20:100].std() > 10
+
+
+def test_images_at_the_pixel_limit_are_decoded_one_at_a_time(tmp_path, monkeypatch):
+    monkeypatch.setattr(fingerprints, "MAX_PIXELS", 80 * 100)
+    monkeypatch.setattr(fingerprints, "core_count", lambda: 16)
+    with patch.object(fingerprints, "map_ahead", wraps=fingerprints.map_ahead) as mapping:
+        detector.check(data=put_scenes(tmp_path / "set", range(3)), out=tmp_path / "out")
+    assert mapping.call_args.args[2] == 1

@@ -1,18 +1,19 @@
 """Knowing an image by its content, whatever its name and wherever it lies."""
 
 import hashlib
-from collections.abc import Callable, Iterator, Sequence
-from typing import TypeVar
+from collections.abc import Sequence
 
 import cv2
 import numpy as np
 
 from detector.core import console
+from detector.core.errors import InputError
 from detector.core.images import MAX_PIXELS, read_reduced
 from detector.core.parallel import core_count, map_ahead
 from detector.datasets.dataset import Sample
+from detector.datasets.findings import Findings
 
-Result = TypeVar("Result")
+Fingerprint = tuple[int, np.ndarray]
 
 DECODED_SIDE, THUMBNAIL_SIDE, FREQUENCIES = 56, 32, 8
 LOOK_LENGTH = 127
@@ -23,21 +24,33 @@ _WEIGHTS = np.hypot(*np.indices((FREQUENCIES, FREQUENCIES)))
 
 
 def fingerprints(samples: Sequence[Sample]) -> np.ndarray:
-    return np.fromiter(map_images(fingerprint, samples), FINGERPRINT, len(samples))
+    findings = Findings()
+    prints = readable_fingerprints(samples, findings)
+    findings.raise_errors()
+    return np.array([prints[sample] for sample in samples], FINGERPRINT)
 
 
-def fingerprint(sample: Sample) -> tuple[int, np.ndarray]:
-    pixels, _ = read_reduced(sample.path, lambda height, width: DECODED_SIDE / min(height, width))
+def readable_fingerprints(samples: Sequence[Sample], findings: Findings) -> dict[Sample, Fingerprint]:
+    """Decode every image, on as many threads as together hold no more pixels than one image at the limit."""
+    largest = max((sample.height * sample.width for sample in samples), default=1)
+    outcomes = map_ahead(_fingerprint_or_error, samples, min(core_count(), MAX_PIXELS // largest))
+    prints = {}
+    for sample, outcome in zip(samples, console.track(outcomes, "Decoding images", len(samples)), strict=True):
+        if isinstance(outcome, str):
+            findings.errors.append(outcome)
+        else:
+            prints[sample] = outcome
+    return prints
+
+
+def _fingerprint_or_error(sample: Sample) -> Fingerprint | str:
+    try:
+        pixels, _ = read_reduced(sample.path, lambda height, width: DECODED_SIDE / min(height, width))
+    except InputError as error:
+        return str(error)
     with sample.path.open("rb") as file:
         digest = hashlib.file_digest(file, "sha256").digest()
     return int.from_bytes(digest[:8]), _look(pixels)
-
-
-def map_images(function: Callable[[Sample], Result], samples: Sequence[Sample]) -> Iterator[Result]:
-    """On as many threads as together hold no more pixels than one image at the limit."""
-    largest = max((sample.height * sample.width for sample in samples), default=1)
-    threads = max(1, min(core_count(), MAX_PIXELS // largest))
-    return console.track(map_ahead(function, samples, threads), "Reading images", len(samples))
 
 
 def _look(pixels: np.ndarray) -> np.ndarray:

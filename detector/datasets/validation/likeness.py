@@ -20,6 +20,8 @@ def nearest(looks: np.ndarray, among: np.ndarray | None = None) -> tuple[np.ndar
     points = _unit(looks if among is None else np.concatenate([looks, among]))
     first = 0 if among is None else len(looks)
     distances, indices = np.full(len(looks), np.inf), np.zeros(len(looks), int)
+    if not len(looks) or first == len(points):
+        return distances, indices
     for bucket in _buckets(points):
         rows, columns = bucket[bucket < len(looks)], bucket[bucket >= first]
         if len(rows) and len(columns):
@@ -33,7 +35,16 @@ def nearest(looks: np.ndarray, among: np.ndarray | None = None) -> tuple[np.ndar
     return distances, indices
 
 
-def originals(looks: np.ndarray, among: np.ndarray) -> np.ndarray:
+def originals(prints: np.ndarray, among: np.ndarray) -> np.ndarray:
+    """For each fingerprint, the index of the same file or of the picture that it is a copy of, or -1."""
+    places = {digest: index for index, digest in enumerate(among["digest"].tolist())}
+    found = np.array([places.get(digest, -1) for digest in prints["digest"].tolist()], int)
+    if (unmatched := found < 0).any():
+        found[unmatched] = same_pictures(prints["look"][unmatched], among["look"])
+    return found
+
+
+def same_pictures(looks: np.ndarray, among: np.ndarray) -> np.ndarray:
     """For each look, the index of the picture that it is a resized or re-encoded copy of, or -1.
 
     A copy is far nearer to its original than any other picture is. The frames of a still camera are not.

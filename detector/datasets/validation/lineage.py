@@ -29,7 +29,7 @@ class Side(IntEnum):
 @dataclass(frozen=True)
 class Lineage:
     seed: int = 0  # of the first run, so that a later run's seed moves no image
-    records: np.ndarray = field(default_factory=lambda: np.zeros(0, _RECORD))  # one for each digest, sorted by it
+    records: np.ndarray = field(default_factory=lambda: np.zeros(0, _RECORD))  # one for each digest
 
     @classmethod
     def from_text(cls, text: str, source: Path) -> Self:
@@ -51,13 +51,8 @@ class Lineage:
 
     def sides_of(self, prints: np.ndarray) -> np.ndarray:
         """The side of each image that is recorded, or is a copy of one that is."""
-        if not len(self.records):
-            return np.full(len(prints), Side.NEW, np.uint8)
-        known = self.records["print"]
-        places = np.searchsorted(known["digest"], prints["digest"]) % len(known)
-        if (unmatched := known["digest"][places] != prints["digest"]).any():
-            places[unmatched] = likeness.originals(prints["look"][unmatched], known["look"])
-        return np.where(places < 0, Side.NEW, self.records["side"][places]).astype(np.uint8)
+        sides = np.append(self.records["side"], np.uint8(Side.NEW))  # so that -1 looks up NEW
+        return sides[likeness.originals(prints, self.records["print"])]
 
     def group_sides(self, prints: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each image's group of alike ones, and the side that recorded images give to that group.

@@ -11,6 +11,7 @@ from detector.core.card import SeenImages
 from detector.core.console import warn
 from detector.core.errors import InputError
 from detector.datasets.dataset import Dataset, Sample
+from detector.datasets.validation import likeness
 from detector.datasets.validation.drawing import draw_sides
 from detector.datasets.validation.fingerprints import fingerprints
 from detector.datasets.validation.lineage import Lineage, Side
@@ -115,6 +116,9 @@ def _own_split(
         notes.append(f"{seen.sum():,} validation images are or were trained on, and are left out of validation.")
     elif seen.any():
         _warn_of_memorisation("val")
+    distances, _ = likeness.nearest(prints["look"][in_val & ~seen], prints["look"][in_train])
+    if alike := (distances < likeness.ALIKE).sum():
+        notes.append(f"{alike:,} validation images look almost like training images. `detector check` lists them.")
     return in_train, in_val, lineage, notes
 
 

@@ -42,6 +42,6 @@ def expand(seen: SeenImages, prints: np.ndarray, is_own_split: bool) -> tuple[Li
         presumed = ~trained & ~held_out & (rank >= seen.complete_below)
     else:  # Either these are other images, or all were saved anew and have other ranks.
         looks = np.frombuffer(bytes.fromhex(seen.looks), FINGERPRINT["look"])
-        presumed = ~held_out & (2 * (likeness.originals(looks, prints["look"]) >= 0).sum() > len(looks))
+        presumed = ~held_out & (2 * (likeness.same_pictures(looks, prints["look"]) >= 0).sum() > len(looks))
     sides = np.select([trained | presumed, held_out], [Side.TRAIN, Side.VAL], Side.NEW)
     return Lineage(seen.seed).including(prints, sides), bool(presumed.any())

@@ -25,7 +25,7 @@ def recall(model: Path, card: ModelCard, dataset: Dataset, candidates: Iterable[
 
     If that leaves training images unaccounted for, any unknown image of an unsplit dataset may be one of them.
     """
-    samples = [sample for split in dataset.splits.values() for sample in split]
+    samples = dataset.samples
     if listed := card.held_out and _read_split_file(model.with_name("split.json"), card.held_out):
         train, val = (_find(paths, samples) for paths in listed)
         lineage, is_whole = _lineage(chain(*train), chain(*val), card.held_out), all(train)

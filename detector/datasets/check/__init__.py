@@ -1,0 +1,5 @@
+"""`detector check`: what a dataset holds, all that is wrong with it, and what its labels look like."""
+
+from detector.datasets.check.run import CheckResult, check_dataset
+
+__all__ = ["CheckResult", "check_dataset"]
