@@ -1,88 +1,175 @@
-"""Configs: Hydra composes the files, and a user's keys are then set on the plain result.
+"""A command's config, composed by Hydra from our files, the user's files and the typed keys."""
 
-Values never pass through Hydra's interpolation, so a path or a class name stays exactly as given.
-"""
-
+import re
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from hydra import compose as hydra_compose
-from hydra import initialize_config_dir
+import hydra
+import yaml
+from hydra.core.config_store import ConfigStore
 from hydra.core.global_hydra import GlobalHydra
+from hydra.core.override_parser.types import Quote, QuotedString
+from hydra.errors import HydraException
 from omegaconf import OmegaConf
+from omegaconf.errors import OmegaConfBaseException
 
-from detector.core.checking import plain
-from detector.core.errors import InputError, require_choice
+from detector.core.checking import checked, plain
+from detector.core.errors import InputError, first_line, require_choice
 from detector.core.files import CONFIGS
+from detector.core.nested import Config, leaves, nested
 
-Config = dict[str, Any]
-
-OPEN_SECTIONS = {
-    "trainer",
-    "logger_options",
-    "class_weights",
-    "thresholds",
-    "rename_classes",
-}  # these take any key
+BY_CLASS_KEYS = {"rename_classes", "class_weights", "thresholds", "confidence", "merge"}
+OPEN_SECTIONS = {*BY_CLASS_KEYS, "trainer", "logger_options", "callbacks", "transform"}  # these take any key
+_STORED = "_detector_"  # our group in Hydra's ConfigStore
 _composing = threading.Lock()
+
+
+@dataclass(frozen=True)
+class Layer:
+    """Keys that come from no config file, and the file that they choose from each group. None chooses no file."""
+
+    values: Config = field(default_factory=dict)
+    choices: Config = field(default_factory=dict)
+
+
+class Composer:
+    """Composes one command's config. `config_dir` holds the user's own groups, laid out as ours are."""
+
+    def __init__(self, command: str, config_dir: object = None) -> None:
+        self.command = command
+        self._own_keys = yaml.safe_load((CONFIGS / f"{command}.yaml").read_bytes())
+        self._defaults = self._own_keys.pop("defaults")
+        self.groups = [name for entry in self._defaults if isinstance(entry, dict) for name in entry]
+        self._folders = _plugin_folders() if self.groups else []
+        if config_dir is not None:
+            self._folders.append(checked(plain(config_dir), Path, "config_dir").absolute())
+            if not self._folders[-1].is_dir():
+                raise InputError(f"The config folder {config_dir} does not exist.")
+
+    def options(self, group: str) -> list[str]:
+        return sorted(file.stem for folder in (CONFIGS, *self._folders) for file in (folder / group).glob("*.yaml"))
+
+    def require_option(self, group: str, name: object) -> str:
+        require_choice(group, name, options := self.options(group))
+        if options.count(str(name)) > 1:  # Hydra would take the first in silence
+            raise InputError(f"More than one config folder has {group}/{name}.yaml. Give yours another name.")
+        return str(name)
+
+    def layer(self, keys: Mapping[str, Any]) -> Layer:
+        """Tell choices, such as head=yolo, from values, which may be dotted or nested."""
+        choices = {}
+        for key, value in (keys := plain(keys, keep_objects=True)).items():
+            if key == "callbacks" and value and isinstance(value, list) and all(isinstance(v, str) for v in value):
+                choices[key] = [self.require_option(key, name) for name in value]
+            elif isinstance(value, str) and (key in self.groups or (self._folders and value in self.options(key))):
+                choices[key] = self.require_option(key, value)
+        return Layer(nested({key: keys[key] for key in keys if key not in choices}, BY_CLASS_KEYS), choices)
+
+    def compose(self, typed: Layer, layers: Sequence[Layer | str] = ()) -> tuple[Config, Config]:
+        """The config and its groups' choices. Each layer or file wins over those before it, and `typed` over all."""
+        if self.groups or typed.choices:
+            choices_alone = [each if isinstance(each, str) else Layer({}, each.choices) for each in layers]
+            from_files, chosen = self.unchecked(Layer({}, typed.choices), choices_alone)
+            known, _ = self.unchecked(Layer(), [Layer({}, {g: chosen[g] for g in self.groups if g in chosen})])
+        else:  # predict must start quickly, and needs no second composition to know its keys
+            from_files, chosen, known = {}, {}, dict(self._own_keys)
+            for name in set(self._defaults) - {"_self_"}:
+                known |= yaml.safe_load((CONFIGS / f"{name}.yaml").read_bytes())
+
+        layers = [each if isinstance(each, str) else _where_still_chosen(each, chosen) for each in layers]
+        for layer in (each for each in layers if isinstance(each, Layer)):
+            known |= {group: layer.values[group] for group in layer.values if layer.choices.get(group, "") is None}
+            _conform(layer.values, known)
+        _conform(from_files, known)
+        _conform(typed.values, known)
+        return self.unchecked(typed, layers)
+
+    def unchecked(self, typed: Layer, layers: Sequence[Layer | str]) -> tuple[Config, Config]:
+        """As `compose`, but with no look for unknown keys."""
+        overrides = [f"hydra.searchpath=[{','.join(_quoted(f'file://{each}') for each in self._folders)}]"]
+        overrides += [f"{'+' * (g not in self.groups)}{g}={_spelled(name)}" for g, name in typed.choices.items()]
+        unspellable = {}
+        for path, value in leaves(typed.values):
+            if all(re.fullmatch(r"[a-zA-Z_]\w*", str(key), re.ASCII) for key in path) and (text := _spelled(value)):
+                overrides.append(f"++{'.'.join(path)}={text}")
+            else:
+                unspellable[path] = value
+        try:
+            with _own_hydra(self.command, layers) as name:
+                composed = hydra.compose(name, overrides, return_hydra_config=True)
+                chosen = {g: name for g, name in composed.hydra.runtime.choices.items() if g in self.groups}
+                own_keys = OmegaConf.masked_copy(composed, [str(key) for key in composed if key != "hydra"])
+                config: Any = OmegaConf.to_container(own_keys, resolve=True)
+        except (HydraException, OmegaConfBaseException, yaml.YAMLError, ValueError) as error:
+            causes = " ".join(str(error).split("\n\n")[0].split()), first_line(error.__cause__ or error)
+            raise InputError(
+                f"Hydra cannot compose the config: {' '.join(dict.fromkeys(filter(None, causes)))}"
+            ) from None
+        return nested(dict(leaves(config)) | unspellable), chosen | typed.choices
+
+
+def compose(command: str, keys: Mapping[str, Any] | None = None) -> Config:
+    """A command's defaults, with these keys over them."""
+    keys = dict(keys or {})
+    composer = Composer(command, keys.pop("config_dir", None))
+    return composer.compose(composer.layer(keys))[0]
 
 
 def configure(command: str, keys: Mapping[str, Any], required: Mapping[str, str]) -> Config:
     """A command's config. `required` says, for each key that has no default, what to give."""
-    config = override(compose(command), keys)
+    config = compose(command, keys)
     for key, meaning in required.items():
         if config[key] is None:
             raise InputError(f"{command} needs {key}=, {meaning}. See: detector {command} --help")
     return config
 
 
-def compose(command: str, choices: Mapping[str, str] | None = None) -> Config:
-    """`choices` picks a file from each config group: ours, or one that an installed package offers."""
-    folders = [CONFIGS, *_plugin_folders()] if choices else []
-    overrides = []
-    for group, choice in (choices or {}).items():
-        require_choice(
-            group,
-            choice,
-            sorted({file.stem for folder in folders for file in (folder / group).glob("*.yaml")}),
-        )
-        overrides.append(f"{group}={choice}")
-    if folders[1:]:
-        overrides.append(f"hydra.searchpath={[f'file://{folder}' for folder in folders[1:]]}")
-    with _own_hydra(), initialize_config_dir(str(CONFIGS), version_base="1.3"):
-        return OmegaConf.to_container(hydra_compose(command, overrides), resolve=True)  # type: ignore[return-value]
+def escaped(value: Any) -> Any:
+    """So that OmegaConf takes `${x}` in a path or a class name as text."""
+    if isinstance(value, dict):
+        return {key: escaped(each) for key, each in value.items()}
+    if isinstance(value, list):
+        return [escaped(each) for each in value]
+    return re.sub(r"(\\*)\$\{", r"\1\1\\${", value) if isinstance(value, str) else value
 
 
-def override(config: Config, keys: Mapping[str, Any]) -> Config:
-    """Set dotted keys, or nested dicts of them, in place. A key that the config lacks is refused."""
-    for key, value in plain(dict(keys)).items():
-        _set(config, key.split("."), value, "")
-    return config
+def _spelled(value: object) -> str | None:
+    """In Hydra's override grammar, which has no words for a Python object or for most of a dict's keys."""
+    if isinstance(value, str):
+        return _quoted(escaped(value))
+    if isinstance(value, list):
+        items = [_spelled(each) for each in value]
+        return f"[{','.join(filter(None, items))}]" if items and all(items) else None
+    return "null" if value is None else str(value) if isinstance(value, int | float) else None
 
 
-def _set(section: Config, path: list[str], value: Any, prefix: str) -> None:
-    name, *rest = path
-    if prefix.rstrip(".") in OPEN_SECTIONS:
-        section[".".join(path)] = value
-        return
-    if name not in section or (rest and not isinstance(section[name], dict)):
-        require_choice("key", prefix + ".".join(path), [prefix + key for key in section])
-    if rest:
-        _set(section[name], rest, value, f"{prefix}{name}.")
-    elif isinstance(section[name], dict) and isinstance(value, dict):
-        for key, each in value.items():
-            _set(section[name], str(key).split("."), each, f"{prefix}{name}.")
-    elif isinstance(section[name], dict) and "enabled" in section[name]:
-        section[name]["enabled"] = value
-    elif isinstance(section[name], dict):
-        raise InputError(
-            f"{prefix}{name} is a section. Set its keys: {prefix}{name}.KEY=VALUE, or {prefix}{name}={{KEY:VALUE}}."
-        )
-    else:
-        section[name] = value
+def _quoted(text: str) -> str:
+    return QuotedString(text, Quote.single).with_quotes()
+
+
+def _where_still_chosen(layer: Layer, chosen: Config) -> Layer:
+    """A layer's options for one head or backbone are of no use once another has been chosen."""
+    replaced = {group for group, name in layer.choices.items() if chosen.get(group) != name}
+    return Layer({key: value for key, value in layer.values.items() if key not in replaced}, layer.choices)
+
+
+def _conform(values: Config, known: Config, prefix: str = "") -> None:
+    """Refuse unknown keys and a lone value in place of a section, except as in parity=false."""
+    for name, value in values.items():
+        key = f"{prefix}{name}"
+        require_choice("key", key, [prefix + each for each in known])
+        if not isinstance(known[name], dict) or key in OPEN_SECTIONS - {"trainer"}:
+            continue
+        if "enabled" in known[name] and isinstance(value, bool):
+            values[name] = {"enabled": value}
+        elif not isinstance(value, dict):
+            raise InputError(f"{key} is a section. Set its keys: {key}.KEY=VALUE, or {key}={{KEY:VALUE}}.")
+        elif key not in OPEN_SECTIONS:
+            _conform(value, known[name], f"{key}.")
 
 
 def _plugin_folders() -> list[Path]:
@@ -92,12 +179,20 @@ def _plugin_folders() -> list[Path]:
 
 
 @contextmanager
-def _own_hydra() -> Iterator[None]:
-    """Hydra is a singleton, and the caller may be a Hydra program too."""
+def _own_hydra(command: str, layers: Sequence[Layer | str]) -> Iterator[str]:
+    """Yield the name of a config that lists the layers. Hydra is a singleton, and the caller may use it too."""
     with _composing:
-        callers = GlobalHydra.instance().hydra
+        store, callers = ConfigStore.instance(), GlobalHydra.instance().hydra
         GlobalHydra.instance().clear()
         try:
-            yield
+            names = [each if isinstance(each, str) else f"{_STORED}/{index}" for index, each in enumerate(layers)]
+            for index, layer in enumerate(layers):
+                if isinstance(layer, Layer):
+                    defaults = ["_self_", *({f"override /{group}": name} for group, name in layer.choices.items())]
+                    store.store(str(index), escaped(layer.values) | {"defaults": defaults}, _STORED, "_global_")
+            store.store("all", {"defaults": [f"/{name}" for name in (command, *names)]}, _STORED, "_global_")
+            with hydra.initialize_config_dir(str(CONFIGS), version_base="1.3"):
+                yield f"{_STORED}/all"
         finally:
+            store.repo.pop(_STORED, None)
             GlobalHydra.instance().hydra = callers

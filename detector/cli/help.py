@@ -11,6 +11,8 @@ COMMANDS = {
         "data=my-dataset weights=yolov5n.pt epochs=20",
         "data=my-dataset head=gridbox backbone=resnet18 'image_size=[544,960]'",
         "resume=runs/train",
+        "config=runs/train/config.yaml seed=1",
+        "--multirun data=my-dataset head=yolo,gridbox seed=0,1",
     ),
     "export": (
         "Write an ONNX or TFLite file, and prove that it finds what the checkpoint finds.",
@@ -37,6 +39,12 @@ COMMANDS = {
     ),
 }
 
+FLAGS = """Flags:
+  --cfg job         print the config, and run nothing
+  --config-dir DIR  also look there for config groups, such as experiment/NAME.yaml
+  -m, --multirun    run each combination of values, as in key=1,2 or 'key=range(0,5)', and compare the results
+"""
+
 
 def overview() -> str:
     commands = "\n".join(f"  {name:<10} {summary}" for name, (summary, *_) in COMMANDS.items())
@@ -60,6 +68,6 @@ def command_help(command: str) -> str:
     keys = "".join(f"  {line}\n" for line in "".join([*groups, *shared, own_keys]).splitlines())
     shown = "".join(f"  detector {command} {example}\n" for example in examples)
     return (
-        f"Usage: detector {command} [key=value ...]\n\n{summary}\n\nExamples:\n{shown}\n"
-        f"Keys, with their defaults (a nested one is section.key=value):\n{keys}"
+        f"Usage: detector {command} [key=value ...] [flags]\n\n{summary}\n\nExamples:\n{shown}\n{FLAGS}\n"
+        f"Keys, with their defaults (a nested one is section.key=value):\n{keys.rstrip()}"
     )

@@ -1,8 +1,9 @@
 """Plain data from a user, checked against a dataclass's types."""
 
+import math
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import is_dataclass
 from pathlib import Path
 from typing import Any, TypeVar
@@ -15,30 +16,48 @@ from detector.core.errors import InputError
 Settings = TypeVar("Settings")
 
 
-def plain(value: Any) -> Any:
-    """A copy made of dicts, lists, text and numbers alone."""
+def plain(value: Any, keep_objects: bool = False) -> Any:
+    """A copy made of dicts, lists, text and numbers. `keep_objects` leaves a dataclass whole, as a callback must be."""
     if isinstance(value, os.PathLike):  # first, since a run's result is both a path and a dataclass
         return os.fspath(value)
     if isinstance(value, np.generic | np.ndarray):
         return value.tolist()
-    if isinstance(value, list | tuple | set):
-        return [plain(item) for item in value]
-    if isinstance(value, Mapping) or is_dataclass(value):
-        return {key: plain(item) for key, item in (value if isinstance(value, Mapping) else vars(value)).items()}
+    if isinstance(value, Sequence | Set) and not isinstance(value, str | bytes):
+        return [plain(item, keep_objects) for item in value]
+    if isinstance(value, Mapping) or (is_dataclass(value) and not keep_objects):
+        items = (value if isinstance(value, Mapping) else vars(value)).items()
+        return {key: plain(item, keep_objects) for key, item in items}
     return value
 
 
 def checked(values: Any, kind: type[Settings], prefix: str = "") -> Settings:
     """Build the dataclass from the values that it has fields for, or name the key that is wrong."""
     try:
-        return msgspec.convert(values, kind, strict=False, dec_hook=_to_path)
+        settings = msgspec.convert(values, kind, strict=False, dec_hook=_to_path)
     except msgspec.ValidationError as error:
-        problem, _, where = str(error).partition(" - at ")
-        key = prefix + re.sub(r"`|\$\.?|\[.*", "", where)
-        raise InputError(f"Bad value for {key.rstrip('.')}: {problem.replace('`', '')}.") from None
+        problem, _, where = str(error).replace("`", "").partition(" - at ")
+        key = (prefix + re.sub(r"key in |\$\.?|\[.*", "", where)).rstrip(".")
+        is_misread = re.fullmatch(r"Expected str.*, got (bool|int|float)|Expected str", problem)
+        hint = " In a YAML file, quote a name such as 'no' or '007'." if is_misread else ""
+        raise InputError(f"Bad value for {key}: {problem}.{hint}") from None
+    _require_finite(settings, prefix.rstrip("."))
+    return settings
+
+
+def _require_finite(value: object, key: str) -> None:
+    if isinstance(value, float) and not math.isfinite(value):
+        raise InputError(f"Bad value for {key}: {value}. Give a finite number.")
+    if is_dataclass(value) and type(value).__module__.startswith("detector."):
+        value = vars(value)
+    if isinstance(value, dict):
+        for name, item in value.items():
+            _require_finite(item, f"{key}.{name}".lstrip("."))
+    elif isinstance(value, list | tuple):
+        for item in value:
+            _require_finite(item, key)
 
 
 def _to_path(kind: type, value: object) -> Path:
-    if not isinstance(value, str) or not value:
+    if not isinstance(value, str) or not value or "\0" in value:
         raise TypeError("Expected a path")
-    return Path(value).expanduser()
+    return Path(os.path.expanduser(value))  # noqa: PTH111 - Path's own fails on a name such as ~draft

@@ -12,11 +12,18 @@ Item = TypeVar("Item")
 
 
 def say(message: str) -> None:
-    print(message, flush=True)
+    print(_printable(message), flush=True)
 
 
 def warn(message: str) -> None:
     print(f"Warning: {message}", file=sys.stderr, flush=True)
+
+
+def _printable(text: str) -> str:
+    """A console may lack a class name's letters, and no console has those of a file name that is not valid text."""
+    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+    text = text if encoding.lower().startswith("utf") else text.replace("×", "x")
+    return text.encode(encoding, "backslashreplace").decode(encoding)
 
 
 def command_line(command: str, **keys: object) -> str:
@@ -32,9 +39,9 @@ def show_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
 
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for index, title in enumerate(header):
-        table.add_column(title, justify="right" if index else "left", overflow="fold")
+        table.add_column(_printable(title), justify="right" if index else "left", overflow="fold")
     for row in rows:
-        table.add_row(*map(str, row))
+        table.add_row(*(_printable(str(cell)) for cell in row))
     Console(markup=False, highlight=False, emoji=False).print(table)
 
 
@@ -57,4 +64,4 @@ def progress_bar() -> "Progress":
 
 def track(items: Iterable[Item], description: str, total: int | None = None) -> Iterator[Item]:
     with progress_bar() as bar:
-        yield from bar.track(items, total=total, description=description)
+        yield from bar.track(items, total=total, description=_printable(description))

@@ -3,6 +3,8 @@
 from collections.abc import Collection
 from difflib import get_close_matches
 
+INTERRUPTED = 130  # the exit status after Ctrl-C
+
 
 class DetectorError(Exception):
     """A failure whose message names the cause and the remedy."""

@@ -15,6 +15,10 @@ PACKAGE = Path(__file__).resolve().parents[1]
 CONFIGS = PACKAGE / "configs" if (PACKAGE / "configs").is_dir() else PACKAGE.parent / "configs"
 
 
+def cache_folder() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "detector"
+
+
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
     """Yield a draft's path; the draft takes the real name only if the block succeeds."""

@@ -1,6 +1,5 @@
 """The built-in dataset: shapes on cluttered backgrounds, drawn on first use and saved as a YOLO folder."""
 
-import os
 import tempfile
 from pathlib import Path
 
@@ -8,7 +7,7 @@ import cv2
 import numpy as np
 
 from detector.core import boxes as geometry
-from detector.core.files import make_folder
+from detector.core.files import cache_folder, make_folder
 from detector.core.images import write_image
 
 BUILTIN = "builtin"  # what data= and source= call it
@@ -18,7 +17,7 @@ SPLIT_SIZES = {"train": 400, "val": 80}
 
 
 def builtin_dataset() -> Path:
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "detector"
+    cache = cache_folder()
     folder = cache / "shapes-1"
     if not folder.exists():
         with tempfile.TemporaryDirectory(dir=make_folder(cache)) as scratch:

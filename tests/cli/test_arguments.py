@@ -4,9 +4,9 @@ import shutil
 import pytest
 
 from detector.api.config import compose
-from detector.api.syntax import parse_overrides
 from detector.cli.help import COMMANDS
 from detector.cli.main import main
+from detector.cli.syntax import parse_value, split_words
 from detector.core.checking import checked
 from detector.core.files import CONFIGS
 from detector.training.settings import TrainSettings
@@ -22,12 +22,15 @@ from detector.training.settings import TrainSettings
         ("classes=[no,007,traffic light,猫]", ["no", "007", "traffic light", "猫"]),
         ("classes=person", ["person"]),
         ("rename_classes={van:car, Lkw groß: car}", {"van": "car", "Lkw groß": "car"}),
+        ("logger_options.name=2024_01", "2024_01"),
+        ("logger_options.notes=é = 1", "é = 1"),
+        ("~trainer.max_time", None),
         ("+trainer.max_steps=5", 5),
         ("optimizer.learning_rate=1e-3", 0.001),
     ],
 )
 def test_values_are_read_as_typed(word, value):
-    assert list(parse_overrides([word]).values()) == [value]
+    assert [parse_value(*pair) for pair in split_words([word]).items()] == [value]
 
 
 @pytest.mark.parametrize("file", sorted(CONFIGS.glob("[hbe]*/*.yaml")), ids=lambda file: file.stem)
@@ -58,6 +61,13 @@ def test_help_has_examples_and_every_key(command, capsys):
         ("train data=bare", "label"),
         ("train resume=bare", "config.yaml"),
         ("train epochs 3", "key=value"),
+        ("train epochs=1,2", "--multirun"),
+        ("train --sweep", "--sweep"),
+        ("train --config-dir nowhere", "nowhere"),
+        ("train config=notes.pt", "notes.pt"),
+        ("train trainer=3", "trainer.KEY=VALUE"),
+        ("train cache_gb=inf", "cache_gb"),
+        ("train class_weights={circle:inf}", "class_weights.circle"),
         ("export", "needs model="),
         ("export model=notes.ckpt", "notes.ckpt"),
         ("export model=missing.ckpt", "does not exist"),

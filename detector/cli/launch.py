@@ -1,0 +1,51 @@
+"""A command's words and Hydra's flags, as a run, a sweep or a printed config."""
+
+import argparse
+from collections.abc import Sequence
+from typing import NoReturn
+
+import yaml
+
+import detector
+from detector.api.config import compose
+from detector.cli import sweep
+from detector.cli.syntax import parse_value, split_words
+from detector.core.console import say
+from detector.core.errors import InputError
+
+
+class _Flags(argparse.ArgumentParser):
+    def __init__(self, command: str) -> None:
+        super().__init__(f"detector {command}", add_help=False, allow_abbrev=False)
+        self.add_argument("words", nargs="*")
+        self.add_argument("--multirun", "-m", action="store_true")
+        self.add_argument("--config-dir", "-cd")
+        self.add_argument("--cfg", "-c", choices=["job"])
+        self.add_argument("--resolve", action="store_true")  # Hydra's users add it by habit; we always resolve
+
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message}. See: {self.prog} --help")
+
+
+def launch(command: str, arguments: Sequence[str]) -> None:
+    flags = _Flags(command).parse_intermixed_args(arguments)
+    texts = split_words(flags.words) | ({} if flags.config_dir is None else {"config_dir": flags.config_dir})
+    if flags.cfg:
+        runs = sweep.combinations(command, texts) if flags.multirun else [texts]
+        say(yaml.safe_dump_all([_config(command, run) for run in runs], sort_keys=False, allow_unicode=True).rstrip())
+    elif flags.multirun:
+        sweep.sweep(command, texts)
+    else:
+        sweep.report(command, getattr(detector, command)(**_keys(texts)))
+
+
+def _keys(texts: dict[str, str]) -> dict[str, object]:
+    return {key: parse_value(key, text) for key, text in texts.items()}
+
+
+def _config(command: str, texts: dict[str, str]) -> dict[str, object]:
+    if command != "train":
+        return compose(command, _keys(texts))
+    from detector.api.train_config import train_config
+
+    return train_config(_keys(texts))[0]
