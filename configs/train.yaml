@@ -2,6 +2,7 @@ defaults:
   - common/dataset
   - _self_
   - head: yolo
+  - neck: null
   - backbone: mobilenetv2
   - experiment: null
 

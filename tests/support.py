@@ -3,9 +3,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-import yaml
 
-from detector.api.config import compose
+from detector.api.train_config import train_config
 from detector.core.boxes import ious
 from detector.core.card import ModelCard
 from detector.core.detections import Detections
@@ -27,12 +26,9 @@ def untrained(head, backbone="csp_n", size=(64, 96), classes=("a", "b", "c"), sp
     from detector.models.architecture import Architecture
     from detector.models.network import Network
 
-    choices = choices or {"head": head, "backbone": backbone}
-    config = compose("train", choices)
+    config, _ = train_config((choices or {"head": head, "backbone": backbone}) | {"pretrained": False})
     config["backbone"] |= dict(spec)
     settings = config["head"]
-    if not config.get("neck"):
-        config["neck"] = yaml.safe_load((CONFIGS / "neck" / f"{settings['neck']}.yaml").read_bytes())
     card = ModelCard(classes, size, settings["resize"], head, settings["coder"])
     return Network(Architecture.of(config), card).eval(), card, config
 

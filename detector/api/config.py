@@ -2,9 +2,9 @@
 
 import re
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,17 +14,17 @@ from hydra.core.config_store import ConfigStore
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.errors import HydraException
-from omegaconf import OmegaConf
+from omegaconf import MISSING, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from detector.core.checking import checked, plain
-from detector.core.errors import InputError, first_line, require_choice
+from detector.core.errors import InputError, require_choice
 from detector.core.files import CONFIGS
 from detector.core.nested import Config, leaves, nested
 
 BY_CLASS_KEYS = {"rename_classes", "class_weights", "thresholds", "confidence", "merge"}
 OPEN_SECTIONS = {*BY_CLASS_KEYS, "trainer", "logger_options", "callbacks", "transform"}  # these take any key
-_STORED = "_detector_"  # our group in Hydra's ConfigStore
+_STORED = "_detector_"  # starts our names in Hydra's ConfigStore
 _composing = threading.Lock()
 
 
@@ -34,6 +34,7 @@ class Layer:
 
     values: Config = field(default_factory=dict)
     choices: Config = field(default_factory=dict)
+    is_whole: bool = False  # its sections for those groups were saved, and may have keys that the files lack
 
 
 class Composer:
@@ -73,8 +74,9 @@ class Composer:
         """The config and its groups' choices. Each layer or file wins over those before it, and `typed` over all."""
         if self.groups or typed.choices:
             choices_alone = [each if isinstance(each, str) else Layer({}, each.choices) for each in layers]
-            from_files, chosen = self.unchecked(Layer({}, typed.choices), choices_alone)
-            known, _ = self.unchecked(Layer(), [Layer({}, {g: chosen[g] for g in self.groups if g in chosen})])
+            from_files, chosen = self.unchecked(Layer({}, typed.choices), choices_alone, resolve=())
+            own_groups = Layer({}, {group: name for group, name in chosen.items() if group in self.groups})
+            known, _ = self.unchecked(Layer(), [own_groups], resolve=())
         else:  # predict must start quickly, and needs no second composition to know its keys
             from_files, chosen, known = {}, {}, dict(self._own_keys)
             for name in set(self._defaults) - {"_self_"}:
@@ -82,14 +84,18 @@ class Composer:
 
         layers = [each if isinstance(each, str) else _where_still_chosen(each, chosen) for each in layers]
         for layer in (each for each in layers if isinstance(each, Layer)):
-            known |= {group: layer.values[group] for group in layer.values if layer.choices.get(group, "") is None}
+            for group in layer.choices if layer.is_whole else ():
+                if isinstance(section := layer.values.get(group), dict):
+                    known[group] = (known.get(group) or {}) | section
             _conform(layer.values, known)
         _conform(from_files, known)
         _conform(typed.values, known)
         return self.unchecked(typed, layers)
 
-    def unchecked(self, typed: Layer, layers: Sequence[Layer | str]) -> tuple[Config, Config]:
-        """As `compose`, but with no look for unknown keys."""
+    def unchecked(
+        self, typed: Layer, layers: Sequence[Layer | str], resolve: Collection[str] | None = None
+    ) -> tuple[Config, Config]:
+        """As `compose`, but with no look for unknown keys. `resolve` limits the keys whose `${...}` are filled in."""
         overrides = [f"hydra.searchpath=[{','.join(_quoted(f'file://{each}') for each in self._folders)}]"]
         overrides += [f"{'+' * (g not in self.groups)}{g}={_spelled(name)}" for g, name in typed.choices.items()]
         unspellable = {}
@@ -102,13 +108,14 @@ class Composer:
             with _own_hydra(self.command, layers) as name:
                 composed = hydra.compose(name, overrides, return_hydra_config=True)
                 chosen = {g: name for g, name in composed.hydra.runtime.choices.items() if g in self.groups}
-                own_keys = OmegaConf.masked_copy(composed, [str(key) for key in composed if key != "hydra"])
-                config: Any = OmegaConf.to_container(own_keys, resolve=True)
+                config: Any = OmegaConf.to_container(composed)
+                del config["hydra"]
+                for key in config if resolve is None else resolve:
+                    value = composed[key]
+                    config[key] = OmegaConf.to_container(value, resolve=True) if OmegaConf.is_config(value) else value
         except (HydraException, OmegaConfBaseException, yaml.YAMLError, ValueError) as error:
-            causes = " ".join(str(error).split("\n\n")[0].split()), first_line(error.__cause__ or error)
-            raise InputError(
-                f"Hydra cannot compose the config: {' '.join(dict.fromkeys(filter(None, causes)))}"
-            ) from None
+            cause = " ".join(str(error.__cause__ or error).split("\n\n")[0].split())
+            raise InputError(f"Hydra cannot compose the config: {cause}") from None
         return nested(dict(leaves(config)) | unspellable), chosen | typed.choices
 
 
@@ -140,7 +147,7 @@ def escaped(value: Any) -> Any:
 def _spelled(value: object) -> str | None:
     """In Hydra's override grammar, which has no words for a Python object or for most of a dict's keys."""
     if isinstance(value, str):
-        return _quoted(escaped(value))
+        return None if value == MISSING else _quoted(escaped(value))
     if isinstance(value, list):
         items = [_spelled(each) for each in value]
         return f"[{','.join(filter(None, items))}]" if items and all(items) else None
@@ -154,7 +161,7 @@ def _quoted(text: str) -> str:
 def _where_still_chosen(layer: Layer, chosen: Config) -> Layer:
     """A layer's options for one head or backbone are of no use once another has been chosen."""
     replaced = {group for group, name in layer.choices.items() if chosen.get(group) != name}
-    return Layer({key: value for key, value in layer.values.items() if key not in replaced}, layer.choices)
+    return replace(layer, values={key: value for key, value in layer.values.items() if key not in replaced})
 
 
 def _conform(values: Config, known: Config, prefix: str = "") -> None:
@@ -190,9 +197,10 @@ def _own_hydra(command: str, layers: Sequence[Layer | str]) -> Iterator[str]:
                 if isinstance(layer, Layer):
                     defaults = ["_self_", *({f"override /{group}": name} for group, name in layer.choices.items())]
                     store.store(str(index), escaped(layer.values) | {"defaults": defaults}, _STORED, "_global_")
-            store.store("all", {"defaults": [f"/{name}" for name in (command, *names)]}, _STORED, "_global_")
+            store.store(f"{_STORED}{command}", {"defaults": [command, *names]})
             with hydra.initialize_config_dir(str(CONFIGS), version_base="1.3"):
-                yield f"{_STORED}/all"
+                yield f"{_STORED}{command}"
         finally:
-            store.repo.pop(_STORED, None)
+            for name in (_STORED, f"{_STORED}{command}.yaml"):
+                store.repo.pop(name, None)
             GlobalHydra.instance().hydra = callers

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from detector.api.data import DataKeys, for_training
 from detector.api.objects import with_objects, without_objects
 from detector.api.quiet import quiet
-from detector.api.train_config import train_config
+from detector.api.train_config import last_checkpoint, train_config
 from detector.core.checking import checked
 from detector.core.console import command_line, say
 
@@ -22,7 +22,8 @@ def train(**keys: Any) -> "TrainedRun":
     with quiet(), redirect_stdout(io.StringIO()) if is_later_rank else nullcontext():
         config, source = train_config(keys)
         data = checked(config, DataKeys)
-        dataset, held_out = for_training(data, checked(config["seed"], int, "seed") % 2**32)
+        parent = source or last_checkpoint(config["resume"])
+        training_data = for_training(data, checked(config["seed"], int, "seed") % 2**32, parent)
 
         from detector.training.run import fit
         from detector.training.settings import TrainSettings
@@ -30,15 +31,7 @@ def train(**keys: Any) -> "TrainedRun":
         settings = checked(with_objects(config), TrainSettings)
         weights = settings.weights and str(settings.weights.absolute())
         saved = without_objects(config) | data.portable() | {"weights": weights, "out": None, "resume": None}
-        run = fit(
-            settings,
-            saved,
-            dataset,
-            source,
-            data.portable(),
-            held_out=held_out,
-            renamed_classes=data.rename_classes,
-        )
+        run = fit(settings, saved, training_data, source, data.portable(), renamed_classes=data.rename_classes)
     say(f"Best mAP50-95 {run.map:.3f}, mAP50 {run.map50:.3f}. Wrote {run.best} and {run.folder / 'report.html'}")
     say(f"Next: {command_line('export', model=run.best, format='tflite')}")
     return run

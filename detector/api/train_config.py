@@ -10,6 +10,7 @@ from detector.api.config import BY_CLASS_KEYS, Composer, Layer
 from detector.api.data import DataKeys, saved_keys
 from detector.api.load import model_file
 from detector.api.objects import require_approved, without_lost_objects, without_objects
+from detector.coding import build_coder
 from detector.core.checking import checked, plain
 from detector.core.errors import InputError, first_line
 from detector.core.nested import Config, leaves, nested
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 
 CONFIG = "config.yaml"
 PARTS = ("backbone", "neck", "head")
+PYRAMID = 3  # a neck that gives this many strides suits any head
 # What a resumed run may change. Anything else would make it another run.
 RESUMABLE = (
     *("epochs", "patience", "trainer", "optimizer.learning_rate", "workers", "cache_gb", "validate_every"),
@@ -46,13 +48,16 @@ def train_config(given: Config) -> tuple[Config, "Checkpoint | None"]:
 
 
 def _new(composer: Composer, keys: Config, repeated: Config) -> tuple[Config, "Checkpoint | None"]:
-    name = ({"experiment": repeated.pop("experiment", None)} | keys)["experiment"]
-    keys.pop("experiment", None)
+    name = keys.pop("experiment", repeated.pop("experiment", None))
     experiment = [] if name is None else [f"experiment/{composer.require_option('experiment', name)}"]
-    typed = _layer(composer, keys)
-    from_file = _layer(composer, without_lost_objects(repeated, typed.values | typed.choices))
+    typed = _typed(composer, keys)
+    if isinstance(head := repeated.get("head"), dict) and typed.choices.get("head") not in (None, head.get("name")):
+        repeated = {key: value for key, value in repeated.items() if key not in ("head", "neck")}
+    from_file = _saved(composer, without_lost_objects(repeated, typed.values | typed.choices))
 
-    asked, _ = composer.unchecked(typed, [*experiment, from_file])
+    # With the default parts taken away, what is left is what the user asked for.
+    no_parts = Layer({"head": {"neck": None}}, dict.fromkeys(PARTS))
+    asked, picked = composer.unchecked(typed, [no_parts, *experiment, *from_file], ("data", "weights", "qat"))
     source, qat = _read_weights(asked["weights"]), checked(asked["qat"], bool, "qat")
     is_demo = asked["data"] in (None, BUILTIN) and not qat and not experiment
 
@@ -60,52 +65,70 @@ def _new(composer: Composer, keys: Config, repeated: Config) -> tuple[Config, "C
     layers: list[Layer | str] = [
         *["experiment/builtin"] * is_demo,
         *["recipe/qat"] * qat,
-        *([_brought_by(source, composer, qat, own_data=asked["data"] is not None)] if source else []),
+        *(_brought_by(source, composer, asked, picked) if source else []),
         *experiment,
-        from_file,
+        *from_file,
     ]
-    config, chosen = composer.compose(typed, layers)
+    config, chosen = composer.compose(typed, [*layers, _neck(composer, typed, layers, asked)])
+    config["head"]["neck"] = config["neck"].get("name")
     data = BUILTIN if config["data"] is None else config["data"]
     return config | {"data": data, "chosen": chosen | {"experiment": name}}, source
 
 
-def _brought_by(source: "Checkpoint", composer: Composer, qat: bool, own_data: bool) -> Layer:
+def _neck(composer: Composer, typed: Layer, layers: list[Layer | str], asked: Config) -> Layer:
+    """`head.neck=` is another way to say `neck=`. A head's own file names the neck for when nothing else does."""
+    config, _ = composer.unchecked(typed, layers, resolve=())
+    head, neck = (checked(config.get(part) or {}, Config, part) for part in ("head", "neck"))
+    name = asked["head"].get("neck") or neck.get("name") or head.get("neck")
+    is_chosen = name == neck.get("name") != typed.values.get("neck", {}).get("name")
+    return Layer() if is_chosen else Layer({}, {"neck": composer.require_option("neck", name)})
+
+
+def _brought_by(source: "Checkpoint", composer: Composer, asked: Config, picked: Config) -> list[Layer]:
     """Only named fields are taken, so that a model file can set no other key."""
-    card, architecture = source.card, source.description.architecture
-    head = {"name": architecture.head, "neck": architecture.neck, "resize": card.resize}
-    keys = {"backbone": architecture.backbone, "head": head | {"coder": card.constants, "merging": card.merging}}
+    card, keys = source.card, dict[str, Any](source.description.architecture.sections())
+    keys["head"] |= {"resize": card.resize, "coder": card.constants, "merging": card.merging}
+    fits_the_head = picked["head"] in (None, keys["head"]["name"]) or len(build_coder(card).strides) >= PYRAMID
+    if picked["backbone"] or not fits_the_head:
+        del keys["neck"], keys["head"]["neck"]
     if source.description.data:  # it was trained here, at a size that the user chose
         keys["image_size"] = card.image_size
-    if qat:  # it goes on from where the source stopped, on the same split
-        data = saved_keys(source.description.data)
+    if checked(asked["qat"], bool):  # it goes on from where the source stopped, on the same data
+        data = saved_keys(source.description.data) if asked["data"] is None else {}
         keys |= {"thresholds": card.thresholds, "tile": card.tile_scale is not None, "tile_scale": card.tile_scale}
-        keys |= {"seed": card.held_out.seed} if card.held_out else {}
         keys |= {"rename_classes": card.renamed_classes}
-        keys |= {} if own_data else {key.name: data[key.name] for key in fields(DataKeys) if key.name in data}
-    return Layer(plain(keys), _whole_parts(composer, keys))
+        keys |= {key.name: data[key.name] for key in fields(DataKeys) if key.name in data}
+    return _whole(composer, plain(keys), {})
 
 
-def _layer(composer: Composer, keys: Config) -> Layer:
-    if "chosen" in keys:
-        keys = saved_keys(keys)
-    layer = composer.layer({key: value for key, value in keys.items() if key != "chosen"})
+def _typed(composer: Composer, keys: Config) -> Layer:
+    layer = composer.layer(keys)
     if isinstance(trainer := layer.values.get("trainer"), dict) and "max_epochs" in trainer:
         layer.values["epochs"] = trainer.pop("max_epochs")  # Lightning's name for the same thing
+    return layer
+
+
+def _saved(composer: Composer, keys: Config) -> list[Layer]:
     if "chosen" not in keys:
-        return layer
-    # A saved config is whole, so it needs none of the user's files that it was made from.
-    chosen = checked(keys["chosen"], Config, "chosen")
+        return [_typed(composer, keys)]
+    # We wrote it, so it is whole, and needs none of the user's files that it was made from.
+    keys = saved_keys(keys)
+    chosen, layer = checked(keys.pop("chosen"), Config, "chosen"), _typed(composer, keys)
     others = set(composer.groups) & set(chosen) - {*PARTS, "experiment", "callbacks"}
     choices = {group: chosen[group] if chosen[group] in composer.options(group) else None for group in others}
-    return Layer(layer.values, choices | _whole_parts(composer, layer.values) | layer.choices)
+    if "neck" not in keys and isinstance(keys.get("head"), dict):  # as version 1 wrote it
+        choices["neck"] = composer.require_option("neck", keys["head"].get("neck"))
+    return _whole(composer, layer.values, choices | layer.choices)
 
 
-def _whole_parts(composer: Composer, sections: Config) -> Config:
-    """The choices for parts that are described in full. A head still takes its loss's defaults from its file."""
-    choices: Config = {part: None for part in PARTS if isinstance(plain(sections.get(part)), dict)}
-    if "head" in choices and sections["head"].get("name") in composer.options("head"):
-        choices["head"] = sections["head"]["name"]
-    return choices
+def _whole(composer: Composer, values: Config, choices: Config) -> list[Layer]:
+    """Parts that are described in full take nothing from our files, except for a head's loss."""
+    choices = {part: None for part in PARTS if isinstance(values.get(part), dict)} | choices
+    if not isinstance(head := values.get("head"), dict):
+        return [Layer(values, choices, is_whole=True)]
+    choices["head"] = head.get("name") if head.get("name") in composer.options("head") else None
+    cleared = {"head": {key: None for key in ("coder", "layers") if key in head}}
+    return [Layer(each, choices, is_whole=True) for each in (cleared, values)]
 
 
 def _resumed(composer: Composer, folder: Path, keys: Config) -> tuple[Config, "Checkpoint | None"]:
@@ -117,15 +140,15 @@ def _resumed(composer: Composer, folder: Path, keys: Config) -> tuple[Config, "C
 
     # The first command, given again with resume=, changes nothing and is accepted.
     ignored = [key for key in keys if key in ("resume", "out", "chosen") or keys[key] in (None, chosen.get(key))]
-    typed = _layer(composer, {key: value for key, value in keys.items() if key not in ignored})
+    typed = _typed(composer, {key: value for key, value in keys.items() if key not in ignored})
     typed = Layer(nested({path: value for path, value in leaves(typed.values) if value is not None}), typed.choices)
     if "weights" in typed.values:
         typed.values["weights"] = str(checked(typed.values["weights"], Path, "weights").absolute())
     kept = without_lost_objects(saved, typed.values | typed.choices)
     require_approved(kept, folder / CONFIG)
-    config, _ = composer.compose(typed, [_layer(composer, kept)])
+    config, _ = composer.compose(typed, _saved(composer, kept))
 
-    was = dict(leaves(composer.compose(Layer(), [_layer(composer, saved)])[0]))
+    was = dict(leaves(composer.compose(Layer(), _saved(composer, saved))[0]))
     changed = [".".join(map(str, path)) for path, value in leaves(without_objects(config)) if value != was.get(path)]
     for key in [*typed.choices, *changed]:
         if not f"{key}.".startswith(tuple(f"{each}." for each in RESUMABLE)):
@@ -148,6 +171,10 @@ def _read(file: Path, key: str) -> Config:
     # YAML would read the class names no and 007 as False and 7.
     names = {"classes", "drop_classes", *BY_CLASS_KEYS}
     return {name: as_typed[name] if name in names and value else value for name, value in keys.items()}
+
+
+def last_checkpoint(run: str | None) -> "Checkpoint | None":
+    return _read_weights(str(Path(run, "last.ckpt"))) if run and Path(run, "last.ckpt").exists() else None
 
 
 def _read_weights(path: Any) -> "Checkpoint | None":

@@ -4,6 +4,7 @@ import shutil
 import pytest
 
 from detector.api.config import compose
+from detector.api.train_config import train_config
 from detector.cli.help import COMMANDS
 from detector.cli.main import main
 from detector.cli.syntax import parse_value, split_words
@@ -33,12 +34,11 @@ def test_values_are_read_as_typed(word, value):
     assert [parse_value(*pair) for pair in split_words([word]).items()] == [value]
 
 
-@pytest.mark.parametrize("file", sorted(CONFIGS.glob("[hbe]*/*.yaml")), ids=lambda file: file.stem)
+@pytest.mark.parametrize("file", sorted(CONFIGS.glob("[bhneo]*/*.yaml")), ids=lambda file: file.stem)
 def test_every_config_composes(file):
-    assert checked(compose("train", {file.parent.name: file.stem}), TrainSettings).head.name in (
-        "yolo",
-        "gridbox",
-    )
+    config, _ = train_config({file.parent.name: file.stem})
+    assert config["chosen"][file.parent.name] == file.stem
+    assert checked(config, TrainSettings).neck["name"] == config["head"]["neck"]
 
 
 @pytest.mark.parametrize("command", COMMANDS)

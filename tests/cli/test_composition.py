@@ -93,6 +93,25 @@ def test_an_experiments_choice_replaces_that_part_of_the_weights(released, exper
 
 
 @pytest.mark.parametrize(
+    ("keys", "neck"),
+    [
+        ({"head": "gridbox"}, "fusion"),
+        ({"head": "gridbox", "head.neck": "none"}, "none"),
+        ({"experiment": "peoplenet"}, "none"),
+        ({"experiment": "peoplenet", "neck": "pan"}, "pan"),
+        ({"weights": "yolo.ckpt", "head": "gridbox"}, "pan"),
+        ({"weights": "yolo.ckpt", "head": "gridbox", "backbone": "resnet18"}, "fusion"),
+        ({"weights": "gridbox.ckpt", "head": "yolo"}, "pan"),
+        ({"weights": "gridbox.ckpt", "head.neck": "none"}, "none"),
+        ({"config": "run", "head": "gridbox"}, "fusion"),
+    ],
+)
+def test_which_neck_is_chosen(released, keys, neck):
+    config = config_of(**keys | {key: released / "b8d6d99" / keys[key] for key in keys.keys() & {"weights", "config"}})
+    assert config["neck"]["name"] == config["head"]["neck"] == neck
+
+
+@pytest.mark.parametrize(
     ("text", "message"),
     [
         ("epocs: 3", "Did you mean 'epochs'"),
