@@ -51,16 +51,18 @@ def survey(path: Path, options: DatasetOptions) -> tuple[Dataset, Findings]:
     inventory = _take_inventory(path, options, findings)
     format_name = _choose_format(inventory, options.format)
     contents = FORMATS[format_name].read(inventory)
+    inventory.report_left_out(len(contents.images))
     if not contents.images and not findings.errors:
         _refuse_unlabelled(inventory, format_name if options.format else None)
     _refuse_keys_without_effect(options, format_name)
-    inventory.doubt_if_most_are_missing(len(contents.images))
     dataset = assemble(inventory.root, format_name, contents, options, findings)
     if dataset.class_names:
         dataset = select_classes(dataset, options.keep, options.drop, options.rename)
     samples = (sample for split in dataset.splits.values() for sample in split)
     if not findings.errors and all(sample.ignored.all() for sample in samples):
-        findings.errors.append("\n".join([f"{path} has not one box to use.", *findings.summary()]))
+        are_marked = any(box.ignored for image in contents.images for box in image.labels.boxes)
+        remedy = " To train on those marked as crowd or difficult, set crowd_boxes=objects." if are_marked else ""
+        findings.errors.append("\n".join([f"{path} has not one box to use.{remedy}", *findings.summary()]))
     return replace(dataset, notes=findings.summary()), findings
 
 

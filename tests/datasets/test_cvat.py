@@ -1,7 +1,7 @@
 import pytest
 
 from detector.core.errors import InputError
-from tests.datasets.writers import CORNERS, cvat_box, cvat_image, images_in, notes_of, objects_in, voc_xml
+from tests.datasets.writers import CORNERS, cvat_box, cvat_image, images_in, jpeg, notes_of, objects_in, voc_xml
 
 BOX = cvat_box("cat", CORNERS)
 
@@ -62,3 +62,54 @@ def test_a_bad_shape_is_named(read):
 def test_a_voc_file_is_no_index(read):
     with pytest.raises(InputError, match="point data= at the dataset's folder"):
         read({"a.jpg": None, "a.xml": voc_xml()}, "a.xml")
+
+
+def track(corners, frames, task=""):
+    boxes = (cvat_box("", corners).replace('label=""', f'frame="{frame}" outside="0"') for frame in frames)
+    return f'<track label="cat" task_id="{task}">{"".join(boxes)}</track>'
+
+
+def project(tasks, tracks):
+    """Each task is its subset, height and width."""
+    meta = "".join(
+        f"<task><id>{id_}</id><subset>{subset}</subset>"
+        f"<original_size><width>{width}</width><height>{height}</height></original_size></task>"
+        for id_, (subset, height, width) in enumerate(tasks)
+    )
+    xml = f"<annotations><meta><project><tasks>{meta}</tasks></project></meta>{''.join(tracks)}</annotations>"
+    return {"annotations.xml": xml}
+
+
+def boxes_by_path(dataset):
+    samples = (sample for samples in dataset.splits.values() for sample in samples)
+    return {sample.path.relative_to(dataset.root).as_posix(): sample.boxes.tolist() for sample in samples}
+
+
+@pytest.mark.parametrize("subsets", [("Train", "Validation"), ("cam1", "cam2")])
+def test_each_subset_of_a_video_project_has_its_own_frames(read, subsets):
+    expected = {
+        f"images/{subset}/frame_000000.png": [box] for subset, box in zip(subsets, [CORNERS, [0, 0, 9, 9]], strict=True)
+    }
+    files = project([(subset, 80, 100) for subset in subsets], [track(CORNERS, [0], 0), track([0, 0, 9, 9], [0], 1)])
+    assert boxes_by_path(read(files | dict.fromkeys(expected))) == expected
+
+
+def test_each_task_has_its_own_size(read):
+    files = project([("", 80, 100), ("", 160, 200)], [track(CORNERS, [0], 0), track(CORNERS, [1], 1)])
+    dataset = read(files | {"images/frame_000000.png": None, "images/frame_000001.png": jpeg(160, 200)})
+    assert (list(boxes_by_path(dataset).values()), dataset.notes) == ([[CORNERS]] * 2, [])
+
+
+def test_two_tasks_cannot_share_a_frame(read):
+    files = project([("", 80, 100)] * 2, [track(CORNERS, [0], 0), track(CORNERS, [0], 1)])
+    with pytest.raises(InputError, match="two tasks of one subset"):
+        read(files | {"images/frame_000000.png": None})
+
+
+def test_a_skeletons_tracks_are_skipped(read):
+    point = '<track label="nose"><points frame="0" outside="0" points="8,6"/></track>'
+    skeleton = f'<track label="pose" task_id=""><skeleton frame="0" outside="0"/>{point}</track>'
+    xml = f"<annotations>{track(CORNERS, [0])}{skeleton}</annotations>"
+    dataset = read({"images/frame_000000.png": None, "annotations.xml": xml})
+    assert (objects_in(dataset), dataset.class_names) == ({"train": {"frame_000000": [("cat", CORNERS)]}}, ("cat",))
+    assert "missing" not in notes_of(dataset)

@@ -205,3 +205,106 @@ def test_a_bad_row_is_named(read, row, cause):
 def test_a_bad_index_is_named(read, files, cause):
     with pytest.raises(InputError, match=cause):
         read(one_image(ROW) | files)
+
+
+@pytest.mark.parametrize("keypoints", ["0.2 0.4 0.4 0.6", "0.2 0.4 0 0 0.4 0.6", "0.2 0.4 0.9 0.4 0.6 0.8"])
+def test_rows_that_could_be_poses_or_polygons_need_the_key(read, keypoints):
+    files = one_image(f"{ROW.strip()} {keypoints}")
+    with pytest.raises(InputError, match=r"a\.txt, line 1.*yolo_rows=keypoints.*kpt_shape.*yolo_rows=polygons"):
+        read(files)
+    assert objects_in(read(files, yolo_rows="keypoints"))["train"]["a"] == CAT
+    assert objects_in(read(files, yolo_rows="polygons"))["train"]["a"] != CAT
+
+
+@pytest.mark.parametrize("keypoints", ["0.2 0.4 2", "0.2 0.4 1 0 0 0", "0.2 0.4 2 0.4 0.6 1 0 0 0"])
+def test_visibility_flags_show_keypoints(read, keypoints):
+    assert objects_in(read(one_image(f"{ROW.strip()} {keypoints}")))["train"]["a"] == CAT
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        "0 0.4 0.4 0.5 0.4 0.5 0.5 0.4 0.5",
+        "0 0.4 0.4 0.5 0.4 0.5 0.5\n0 0.4 0.4 0.5 0.4 0.5 0.5 0.45 0.5",
+    ],
+    ids=["oriented box", "uneven lengths"],
+)
+def test_polygons_in_the_middle_are_no_poses(read, rows):
+    assert objects_in(read(one_image(rows)))["train"]["a"][0] == ("cat", [40, 32, 50, 40])
+
+
+def export(folder, names, row=ROW):
+    files = ROBOFLOW | {"train/labels/a.txt": row, "valid/labels/b.txt": row}
+    files["data.yaml"] = f"train: ../train/images\nval: ../valid/images\n{names}"
+    return {f"{folder}/{name}": content for name, content in files.items()}
+
+
+def classes_by_export(dataset, split="train"):
+    return {
+        sample.path.relative_to(dataset.root).parts[0]: dataset.class_names[sample.class_ids[0]]
+        for sample in dataset.splits[split]
+    }
+
+
+CATS = export("cats", "names: [cat]")
+JOINING = {"data.yaml": "train: [cats/train/images, dogs/train/images]\nval: cats/valid/images\nnames: [cat, dog]"}
+EACH_ITS_OWN = {"cats": "cat", "dogs": "dog"}
+
+
+@pytest.mark.parametrize(
+    "dogs",
+    [
+        export("dogs", "names: [dog]"),
+        export("dogs/v2", "names: [cat, dog]", "1" + ROW[1:]),
+        export("dogs", "") | {"dogs/classes.txt": "dog"},
+        export("dogs", "") | {"dogs/data.yaml": "names: [dog]"},
+        export("dogs", "names: [dog]\nkpt_shape: [2, 2]", ROW.strip() + " 0.2 0.4 0.4 0.6"),
+    ],
+)
+def test_exports_side_by_side_are_merged_by_name(read, dogs):
+    dataset = read(CATS | dogs)
+    assert dataset.class_names == ("cat", "dog")
+    assert classes_by_export(dataset) == classes_by_export(dataset, "val") == EACH_ITS_OWN
+    assert [sample.boxes.round().tolist() for sample in dataset.splits["train"]] == [[CORNERS]] * 2
+
+
+def test_cvats_exports_side_by_side_keep_their_own_frames(read):
+    files = {}
+    for shade, name in enumerate(["cat", "dog"]):
+        files |= {
+            f"{name}s/obj.data": "train = data/train.txt\nnames = data/obj.names",
+            f"{name}s/obj.names": name,
+            f"{name}s/train.txt": "data/obj_train_data/0.jpg",
+            f"{name}s/obj_train_data/0.jpg": jpeg(shade=9 * shade),
+            f"{name}s/obj_train_data/0.txt": ROW,
+        }
+    assert classes_by_export(read(files)) == EACH_ITS_OWN
+
+
+def test_an_export_without_names_is_not_given_its_neighbours(read):
+    with pytest.raises(InputError, match=r"Nothing names the classes of .*dogs"):
+        read(CATS | export("dogs", ""))
+
+
+@pytest.mark.parametrize("at", ["", "data.yaml"])
+@pytest.mark.parametrize(
+    ("dogs", "source"),
+    [(export("dogs", "names: [dog]"), "data.yaml"), (export("dogs", "") | {"dogs/classes.txt": "dog"}, "classes.txt")],
+)
+def test_exports_joined_under_other_names_need_the_key(read, dogs, source, at):
+    files = CATS | dogs | JOINING
+    with pytest.raises(InputError, match=f"dogs/{source} calls class 0 'dog'.*yolo_names=own.*yolo_names=joined"):
+        read(files, at)
+    assert classes_by_export(read(files, at, yolo_names="own")) == EACH_ITS_OWN
+    assert classes_by_export(read(files, at, yolo_names="joined")) == {"cats": "cat", "dogs": "cat"}
+
+
+def test_an_export_that_was_renumbered_follows_the_joining_file(read):
+    assert classes_by_export(read(CATS | export("dogs", "names: [dog]", "1" + ROW[1:]) | JOINING)) == EACH_ITS_OWN
+
+
+def test_one_exports_classes_may_be_renamed_but_not_reordered(read):
+    index = "train: cats/train/images\nnames: "
+    assert read(CATS | {"data.yaml": index + "[Katze]"}).class_names == ("Katze",)
+    with pytest.raises(InputError, match="yolo_names=own"):
+        read(CATS | {"data.yaml": index + "[dog, cat]"})

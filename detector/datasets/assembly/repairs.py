@@ -10,11 +10,12 @@ from detector.datasets.findings import Findings, is_most
 from detector.datasets.parsing.box_formats import BOX_FORMATS
 
 UNREPORTED_OVERHANG = 0.05  # pixels; rounding in a label file causes this much
-FAR_OVERHANG = 0.1  # of a box's side, and at least the pixels below
-FAR_OVERHANG_PIXELS = 2
+CLEAR_OVERHANG = 2  # pixels; counting from 1 causes less
+FAR_OVERHANG = 0.1  # of a box's side
 SMALLEST_PART = 20  # boxes; a smaller file or folder is judged only with the rest of the dataset
-# Another box format is suspected if this many boxes misfit as they were read, and next to none would in that format.
 SUSPICIOUS_SHARE, SUSPICIOUS_COUNT, STRAY_SHARE = 0.2, 5, 0.01
+
+Doubt = tuple[str, str]  # the problem, and its remedy
 
 
 def repair_boxes(table: BoxTable, findings: Findings) -> tuple[np.ndarray, np.ndarray]:
@@ -38,12 +39,13 @@ def repair_boxes(table: BoxTable, findings: Findings) -> tuple[np.ndarray, np.nd
 
 def doubt_misread_boxes(table: BoxTable, box_format: str | None, is_chosen: bool, findings: Findings) -> None:
     """`box_format` is the one that the boxes were read in, if their format allows for any other."""
-    open_format = None if is_chosen else box_format
-    doubts = (
-        _misfit_doubt(table, rows, open_format) or _area_doubt(table, rows, open_format) for rows in _scopes(table)
-    )
-    if doubt := next(filter(None, doubts), None):
-        findings.doubt(*doubt, may_be_right=True)
+    for rows in _scopes(table):
+        doubt = None
+        if box_format and not is_chosen:
+            doubt = _format_doubt(table, rows, box_format) or _area_doubt(table, rows, box_format)
+        if doubt := doubt or _repair_doubt(table, rows):
+            return findings.doubt(*doubt, may_be_right=True)
+    return None
 
 
 def doubt_marks(table: BoxTable, is_object: np.ndarray, findings: Findings) -> None:
@@ -66,30 +68,39 @@ def _scopes(table: BoxTable) -> Iterator[np.ndarray]:
     yield from (rows for rows in table.parts if SMALLEST_PART <= len(rows) < len(table.boxes))
 
 
-def _misfit_doubt(table: BoxTable, rows: np.ndarray, box_format: str | None) -> tuple[str, str] | None:
+def _format_doubt(table: BoxTable, rows: np.ndarray, box_format: str) -> Doubt | None:
+    """Many boxes misfit as they were read, and next to none would in another box format."""
     written, limits = table.written[rows], table.limits[rows]
-    faults = _faults(written, limits)
-    misfits = rows[faults.any(axis=0)]
-    # In a handful of boxes, a slip of each kind does not add up to a misreading.
-    count = len(misfits) if len(rows) >= SMALLEST_PART else faults.sum(axis=1).max()
-    are_most = is_most(count, len(rows))
-    if not are_most and count < max(SUSPICIOUS_COUNT, SUSPICIOUS_SHARE * len(rows)):
+    misfits = _faults(written, limits).any(axis=0)
+    different = len(np.unique(written[misfits], axis=0))  # A box that a still camera repeats counts once.
+    are_many = different >= SUSPICIOUS_COUNT and misfits.mean() >= SUSPICIOUS_SHARE
+    if not are_many and not is_most(misfits.sum(), len(rows)):
         return None
     remedies = [
         f"They would fit as {other.meaning}: if that is what they are, set box_format={name}."
         for name, other in BOX_FORMATS.items()
-        if box_format and _faults(_reread(written, box_format, name), limits).any(axis=0).mean() <= STRAY_SHARE
+        if _faults(_reread(written, box_format, name), limits).any(axis=0).mean() <= STRAY_SHARE
     ]
-    if not remedies and not are_most:
+    return (_misfitting(table, rows, misfits), " ".join(remedies)) if remedies else None
+
+
+def _repair_doubt(table: BoxTable, rows: np.ndarray) -> Doubt | None:
+    faults = _faults(table.written[rows], table.limits[rows], FAR_OVERHANG)
+    misfits = faults.any(axis=0)
+    # In a handful of boxes, a slip of each kind does not add up to a misreading.
+    if not is_most(misfits.sum() if len(rows) >= SMALLEST_PART else faults.sum(axis=1).max(), len(rows)):
         return None
+    return _misfitting(table, rows, misfits), "Check that the labels were made for these images."
+
+
+def _misfitting(table: BoxTable, rows: np.ndarray, misfits: np.ndarray) -> str:
     return (
-        f"{len(misfits):,} of {len(rows):,} boxes are reversed, empty or far outside their image, "
-        f"as in {table.where(misfits[0])}.",
-        " ".join(remedies) or "Check that the labels were made for these images.",
+        f"{misfits.sum():,} of {len(rows):,} boxes are reversed, empty or reach outside their image, "
+        f"as in {table.where(rows[misfits][0])}."
     )
 
 
-def _area_doubt(table: BoxTable, rows: np.ndarray, box_format: str | None) -> tuple[str, str] | None:
+def _area_doubt(table: BoxTable, rows: np.ndarray, box_format: str) -> Doubt | None:
     """Corners in the top left quarter of an image pass for a corner and a size, but their stated areas tell."""
     if box_format != "xywh":
         return None
@@ -107,12 +118,12 @@ def _area_doubt(table: BoxTable, rows: np.ndarray, box_format: str | None) -> tu
     )
 
 
-def _faults(corners: np.ndarray, limits: np.ndarray) -> np.ndarray:
-    """(3, N): which boxes are reversed, which are empty, and which reach far outside their image."""
+def _faults(corners: np.ndarray, limits: np.ndarray, allowed_overhang: float = 0) -> np.ndarray:
+    """(3, N): which boxes are reversed, which are empty, and which overhang by more than this share of their side."""
     sizes = box_maths.sizes(corners)
     overhang = np.maximum(-corners[:, :2], corners[:, 2:] - limits[:, 2:])
-    is_far = overhang > np.maximum(FAR_OVERHANG * sizes, FAR_OVERHANG_PIXELS)
-    return np.stack([sizes < 0, sizes == 0, is_far]).any(axis=2)
+    overhangs = overhang > np.maximum(allowed_overhang * sizes, CLEAR_OVERHANG)
+    return np.stack([sizes < 0, sizes == 0, overhangs]).any(axis=2)
 
 
 def _reread(corners: np.ndarray, read_as: str, meant_as: str) -> np.ndarray:

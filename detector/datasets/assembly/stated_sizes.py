@@ -15,7 +15,7 @@ from detector.datasets.parsing.raw_labels import LabelledImage, Labels, enclosin
 
 ROUNDING = 1.0  # pixels
 WITNESS_SHARE = 0.1  # of the images that differ in one way, so that one overhanging box does not speak for them all
-_ANOTHER_SHAPE = "Images of another shape than their labels state, left out"
+_ANOTHER_SHAPE = "Images of another shape than their labels state, left out unless stated_sizes= is set"
 _REMEDY = (
     "If the images were resized after they were labelled, set stated_sizes=scale. "
     "If the boxes are right as they are written, set stated_sizes=ignore."

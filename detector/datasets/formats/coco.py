@@ -4,14 +4,12 @@ import math
 import mmap
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from detector.core.boxes import areas, to_xywh
 from detector.core.errors import InputError
-from detector.datasets.dataset import EVERY_CLASS, Sample
 from detector.datasets.findings import FEWEST_FOR_MOST, Findings, is_most
 from detector.datasets.layout.index_files import Index, read_index_files, with_namesakes
 from detector.datasets.layout.inventory import Inventory
@@ -19,7 +17,6 @@ from detector.datasets.options import LabelKeys
 from detector.datasets.parsing.box_formats import BOX_FORMATS, Conversion
 from detector.datasets.parsing.documents import read_head, read_json
 from detector.datasets.parsing.raw_labels import (
-    DONT_CARE,
     Box,
     Contents,
     Corners,
@@ -49,33 +46,6 @@ def read(inventory: Inventory) -> Contents:
     total = inventory.findings.count(_UNLISTED) + sum(len(image.labels.boxes) for image in contents.images)
     inventory.findings.doubt_if_most(_UNLISTED, total, "Check that each image_id is the id of an image.")
     return contents._replace(box_format=inventory.options.box_format or _BOX_FORMAT)
-
-
-def to_coco(splits: Mapping[str, Sequence[Sample]], class_names: Sequence[str]) -> dict[str, list[dict]]:
-    """One COCO file's content. Regions that hold for every class get a category of their own, the last."""
-    images: list[dict] = []
-    annotations: list[dict] = []
-    for split, samples in splits.items():
-        for sample in samples:
-            image = {"id": len(images) + 1, "file_name": str(sample.path), "split": split}
-            images.append(image | {"height": sample.height, "width": sample.width})
-            sizes = areas(sample.boxes) if sample.areas is None else sample.areas
-            columns = (sample.class_ids, to_xywh(sample.boxes), sizes, sample.ignored)
-            for class_id, bbox, area, ignored in zip(*(column.tolist() for column in columns), strict=True):
-                annotations.append(
-                    {
-                        "id": len(annotations) + 1,
-                        "image_id": image["id"],
-                        "category_id": (len(class_names) if class_id == EVERY_CLASS else class_id) + 1,
-                        "bbox": [round(value, 3) for value in bbox],
-                        "area": round(area, 3),
-                        "iscrowd": int(ignored),
-                    }
-                )
-    has_regions = any(annotation["category_id"] > len(class_names) for annotation in annotations)
-    names = [*class_names, DONT_CARE] if has_regions else class_names
-    categories = [{"id": index, "name": name} for index, name in enumerate(names, 1)]
-    return {"categories": categories, "images": images, "annotations": annotations}
 
 
 def _index_files(inventory: Inventory) -> list[Path]:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from detector.datasets.findings import Findings
 from detector.datasets.formats.yolo_exports import Exports
-from detector.datasets.formats.yolo_index import find_indexes, list_images
+from detector.datasets.formats.yolo_index import Index, find_indexes, list_images
 from detector.datasets.formats.yolo_names import Names, class_id
 from detector.datasets.formats.yolo_rows import KEYPOINTS_REMEDY, hold_keypoints
 from detector.datasets.layout.file_per_image import LabelFiles
@@ -21,6 +21,7 @@ KEYS = ("box_format", "yolo_rows", "yolo_names")
 MAX_FRACTION = 2  # A box may overhang its image, but not by as much as this.
 MAX_UNNAMED_CLASSES = 10_000
 UNUSED_IDS_ALLOWED = 10  # or as many as are used
+_LONG_ROW_HINT = f". {KEYPOINTS_REMEDY}"
 _ROW = re.compile(r"^[ \t]*\d+(\.0*)?([eE]\+?\d+)?([ \t,;]+[-+.\d][-+.\deE]*){4}", re.MULTILINE)
 _FILES = LabelFiles(".txt", _ROW.search, usual_when_missing="background")
 recognise = _FILES.recognise
@@ -37,7 +38,7 @@ def read(inventory: Inventory) -> Contents:
 
     @cache
     def look_like_keypoints(index_file: Path | None) -> bool:
-        return hold_keypoints(exports.label_files(index_file), inventory.findings)
+        return hold_keypoints(exports.text_files[index_file], inventory.findings)
 
     @cache
     def row_parser(folder: Path) -> Callable[[list[str], int], Box]:
@@ -54,29 +55,30 @@ def read(inventory: Inventory) -> Contents:
 
     images = _FILES.read(inventory, parse_file, listing)
     exports.doubt_joined_names(images)
-    return Contents(images, exports.class_names() or _ids_as_names(images, inventory), box_format)
+    return Contents(images, exports.class_names() or _ids_as_names(images, indexes, inventory), box_format)
 
 
-def _ids_as_names(images: list[LabelledImage], inventory: Inventory) -> list[str]:
+def _ids_as_names(images: list[LabelledImage], indexes: list[Index], inventory: Inventory) -> list[str]:
     """Every id up to the highest is a class, so one stray id would make thousands."""
     inventory.findings.notes.append("No data.yaml or classes.txt names the classes, so their ids are their names.")
     used = sorted(map(int, {box.name for image in images for box in image.labels.boxes}))
     count = used[-1] + 1 if used else 0
-    if count - len(used) > max(UNUSED_IDS_ALLOWED, len(used)) and inventory.options.keep is None:
+    declared = str(indexes[0].settings.get("nc")) if indexes else ""
+    limit = int(declared) if declared.isdecimal() else len(used) + max(UNUSED_IDS_ALLOWED, len(used))
+    if count > limit and inventory.options.keep is None:
         name = str(used[-1])
         where = next(image.labels.where(box) for image in images for box in image.labels.boxes if box.name == name)
         inventory.findings.doubt(
             f"{where}: the class id {name} would make {count:,} classes, of which {len(used):,} have boxes.",
             "Correct it, name the classes in a classes.txt, or list the ids to train on, as in "
             f"'classes=[{','.join(map(str, used[:-1][:UNUSED_IDS_ALLOWED] or used))}]'.",
-            may_be_right=True,
         )
     return [str(id_) for id_ in range(count)]
 
 
 def _parse_row(names: Names | None, has_keypoints: bool, to_corners: Conversion, fields: list[str], line: int) -> Box:
     first, *values = map(number, fields[:5] if has_keypoints else fields)
-    hint = f". {KEYPOINTS_REMEDY}" if len(values) > 5 else ""
+    hint = _LONG_ROW_HINT if len(values) > 5 else ""
     if len(values) == 4:
         corners = to_corners(*values)
     elif len(values) >= 6 and len(values) % 2 == 0:

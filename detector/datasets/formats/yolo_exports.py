@@ -1,13 +1,13 @@
 """Which names, and which index file, hold for each folder of YOLO labels when several exports are read as one."""
 
 from collections import defaultdict
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
 from detector.core.errors import InputError
 from detector.datasets.formats.yolo_index import SUFFIXES, Index, index_files, read_index
 from detector.datasets.formats.yolo_names import Names, find_names, names_in, nearest_names
-from detector.datasets.layout.image_finder import shared_length
 from detector.datasets.layout.inventory import Inventory
 from detector.datasets.parsing.raw_labels import LabelledImage
 from detector.datasets.parsing.values import caseless
@@ -27,31 +27,29 @@ class Export(NamedTuple):
 class Exports:
     def __init__(self, indexes: list[Index], inventory: Inventory) -> None:
         self._inventory = inventory
-        self._indexes = indexes
         self._of_place: dict[Path, tuple[Index | None, Names | None]] = {}
         self._of_folder: dict[Path, Export] = {}
-        self._names: dict[Path | None, list[Names]] = {}
-        for index in indexes or [None]:
-            within = index.file.parent if index and len(indexes) > 1 else None
-            names = self._names[index.file if index else None] = find_names(index, inventory, within)
-            if within and not names:
-                raise InputError(f"{within} does not name its classes, so it cannot be joined. Add a classes.txt.")
+        self._are_side_by_side = len(indexes) > 1
+        self._outer_index = None if self._are_side_by_side else next(iter(indexes), None)
+        self._outer_names = [] if self._are_side_by_side else find_names(self._outer_index, inventory)
 
     def of(self, folder: Path) -> Export:
         if folder not in self._of_folder:
             self._of_folder[folder] = self._look_up(folder)
         return self._of_folder[folder]
 
-    def label_files(self, index_file: Path | None) -> list[Path]:
-        """The text files of one export."""
-        by_folder = self._inventory.by_folder(".txt")
-        return [file for folder, files in by_folder.items() if self._index_file(folder) == index_file for file in files]
+    @cached_property
+    def text_files(self) -> dict[Path | None, list[Path]]:
+        """Each export's text files, by its index file."""
+        files = defaultdict(list)
+        for folder, in_folder in self._inventory.by_folder(".txt").items():
+            files[self._index_file(folder)] += in_folder
+        return files
 
     def class_names(self) -> list[str]:
         """The outermost names lead. If every export brings its own, the outermost only give their order."""
-        outer = [names for found in self._names.values() for names in found]
         used = [export.names for export in self._of_folder.values() if export.names]
-        lists = {names.source: list(names.by_id.values()) for names in outer + used}
+        lists = {names.source: list(names.by_id.values()) for names in self._outer_names + used}
         for source, listed in lists.items():
             if len(set(listed)) < len(listed):
                 self._inventory.findings.warn(
@@ -86,29 +84,24 @@ class Exports:
                 )
 
     def _look_up(self, folder: Path) -> Export:
-        index = self._index_of(folder)
-        candidates = self._names[index.file if index else None]
-        names = nearest_names(candidates, folder) if candidates else None
+        outer = self._outer_index
         own_index, own_names = self._exported_with(folder)
-        if index and own_names and (self._inventory.options.yolo_names == "own" or "names" not in index.settings):
-            names = own_names
-        above = read_index(names.source) if names and not index and names.source.suffix in SUFFIXES else None
-        has_keypoints = any("kpt_shape" in each.settings for each in (own_index, index, above) if each)
+        names = nearest_names(self._outer_names, folder) if self._outer_names else None
+        if self._inventory.options.yolo_names == "own" or not (outer and "names" in outer.settings):
+            names = own_names or names
+        if names is None and self._are_side_by_side:
+            raise InputError(f"Nothing names the classes of {folder}, so it cannot be joined. Add a classes.txt there.")
+        above = read_index(names.source) if names and not outer and names.source.suffix in SUFFIXES else None
+        has_keypoints = any("kpt_shape" in index.settings for index in (own_index, outer, above) if index)
         return Export(names, own_names, has_keypoints, self._index_file(folder))
 
     def _index_file(self, folder: Path) -> Path | None:
-        index = self._exported_with(folder)[0] or self._index_of(folder)
+        index = self._exported_with(folder)[0] or self._outer_index
         return index.file if index else None
 
-    def _index_of(self, folder: Path) -> Index | None:
-        return max(self._indexes, key=lambda index: shared_length(index.file.parent.parts, folder.parts), default=None)
-
     def _exported_with(self, folder: Path) -> tuple[Index | None, Names | None]:
-        """The index file and the names nearest above a folder of labels, short of the outer index file's."""
-        outer = self._index_of(folder)
-        for place in [folder, *folder.parents[:EXPORT_DEPTH]]:
-            if outer is None or outer.file.is_relative_to(place):
-                break
+        """The index file and the names nearest above a folder of labels, short of the outer index file."""
+        for place in self._places_above(folder):
             if place not in self._of_place:
                 files = self._inventory.files_in(place)
                 index = next(map(read_index, index_files(files)), None)
@@ -116,6 +109,12 @@ class Exports:
             if any(self._of_place[place]):
                 return self._of_place[place]
         return None, None
+
+    def _places_above(self, folder: Path) -> list[Path]:
+        places = [folder, *folder.parents]
+        if self._outer_index:
+            return [place for place in places[: EXPORT_DEPTH + 1] if not self._outer_index.file.is_relative_to(place)]
+        return [place for place in places if place.is_relative_to(self._inventory.root) and self._are_side_by_side]
 
 
 def _contradiction(joined: Names, own: Names, used_ids: set[int], is_alone: bool) -> str | None:

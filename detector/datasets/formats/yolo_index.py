@@ -1,6 +1,7 @@
 """YOLO's data.yaml and Darknet's obj.data: which images are in which split."""
 
 import re
+from collections import defaultdict
 from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
@@ -25,16 +26,15 @@ def find_indexes(inventory: Inventory) -> list[Index]:
     if inventory.index:
         return [read_index(inventory.index)]
     files = index_files(inventory.files(*SUFFIXES))
-    homes = {file.parent for file in files}
-    with_labels = {
-        home
-        for folder in inventory.by_folder(".txt").keys() | inventory.images.by_folder.keys()
-        for home in homes.intersection([folder, *folder.parents])
-        if homes.isdisjoint(home.parents)
-    }
-    if len(with_labels) > 1:
-        inventory.findings.notes.append(f"{len(with_labels)} exports are read as one, their classes matched by name.")
-        return [_the_one([file for file in files if file.parent == home]) for home in sorted(with_labels)]
+    homes = defaultdict(list)
+    for file in files:
+        homes[file.parent].append(file)
+    exports = sorted(
+        home for home in homes if homes.keys().isdisjoint(home.parents) and inventory.images.folders_under(home)
+    )
+    if len(exports) > 1:
+        inventory.findings.notes.append(f"{len(exports)} exports are read as one, their classes matched by name.")
+        return [_the_one(homes[home]) for home in exports]
     depth = min((len(file.parts) for file in files), default=0)
     return [_the_one([file for file in files if len(file.parts) == depth])] if files else []
 
@@ -148,9 +148,7 @@ def _without_prefix(entry: PurePosixPath) -> PurePosixPath:
 def _images_at(place: Path, inventory: Inventory) -> list[Path]:
     if place.is_dir():
         inventory.include(place)
-        images = inventory.images.within(
-            folder for folder in inventory.images.by_folder if folder.is_relative_to(place)
-        )
+        images = inventory.images.within(inventory.images.folders_under(place))
     else:
         inventory.include(inventory.root if place.is_relative_to(inventory.root) else place.parent)
         images = read_list(inventory, place)
@@ -164,7 +162,7 @@ def _images_at(place: Path, inventory: Inventory) -> list[Path]:
 def _by_folder_name(home: Path, inventory: Inventory) -> dict[str | None, list[Path]]:
     """The images below a folder, by the split that their folders name."""
     inventory.include(home)
-    splits = splits_of_folders({folder for folder in inventory.images.by_folder if folder.is_relative_to(home)})
+    splits = splits_of_folders(set(inventory.images.folders_under(home)))
     images: dict[str | None, list[Path]] = {}
     for folder in sorted(splits):
         images.setdefault(splits[folder], []).extend(inventory.images.within([folder]))

@@ -27,24 +27,19 @@ def class_id(text: Any) -> int:
     return int(value)
 
 
-def find_names(index: Index | None, inventory: Inventory, within: Path | None) -> list[Names]:
+def find_names(index: Index | None, inventory: Inventory) -> list[Names]:
     """The index file's names, or else those of every names file: LabelImg keeps one in each folder."""
     findings = inventory.findings
-
-    def names_files() -> list[Path]:
-        files = _names_files(inventory.files(".txt", *_SUFFIXES), inventory)
-        return [file for file in files if within is None or file.is_relative_to(within)]
-
     if index and (names := _from_index(index, findings)):
-        for file in names_files():
+        for file in _names_files(inventory.files(".txt", *_SUFFIXES), inventory):
             if file != names.source and read_head(file).split()[:20] != " ".join(names.by_id.values()).split()[:20]:
                 findings.warn(f"Names files that differ from {names.source.name}", file)
         return [names]
     inventory.include(inventory.root)
-    if files := names_files():
+    if files := _names_files(inventory.files(".txt", *_SUFFIXES), inventory):
         return [_from_names_file(file, findings) for file in files]
     above = inventory.root.parent / "data.yaml"  # data= names one split of an export
-    if within is None and above.is_file() and (names := _from_index(read_index(above), findings)):
+    if above.is_file() and (names := _from_index(read_index(above), findings)):
         findings.notes.append(f"The class names are those of {above}")
         return [names]
     return []

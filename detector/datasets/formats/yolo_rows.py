@@ -3,12 +3,15 @@
 import math
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 
+from detector.core.errors import InputError
 from detector.datasets.findings import Findings
-from detector.datasets.parsing.documents import numbered_rows, read_head
+from detector.datasets.parsing.documents import numbered_rows, read_text
+from detector.datasets.parsing.values import number
 
-FILES_SAMPLED = 200
+FILES_SAMPLED, ROWS_SAMPLED = 200, 10
 POSE_SHARE = 0.8  # of the rows; up to half of all polygons pass for a pose by chance
 MARGIN = 0.03  # of the image, by which a pose's box may overhang it, and a keypoint its box
 KEYPOINTS_REMEDY = "If a box is followed by keypoints, set yolo_rows=keypoints, or add kpt_shape to data.yaml"
@@ -35,12 +38,11 @@ def hold_keypoints(files: list[Path], findings: Findings) -> bool:
 
 
 def _long_rows(file: Path) -> Iterator[tuple[int, list[float]]]:
-    """The numbers after the class, on the first row that has more than a box. Bad rows are reported elsewhere."""
-    for line, fields in numbered_rows(read_head(file)):
-        if len(fields) > 6:
-            with suppress(ValueError):
-                yield line, [float(field) for field in fields[1:]]
-            return
+    """The numbers after the class, on the first rows that have more than a box. Bad files are reported elsewhere."""
+    with suppress(InputError, ValueError):
+        for line, fields in islice(numbered_rows(read_text(file)), ROWS_SAMPLED):
+            if len(fields) > 6:
+                yield line, [number(field) for field in fields[1:]]
 
 
 def _could_be_pose(values: list[float]) -> bool:

@@ -42,7 +42,8 @@ class ImageFinder:
         self.by_folder: dict[Path, dict[str, list[Path]]] = {}
         self._folders_with_stem: dict[str, list[Path]] = defaultdict(list)
         self._folders_ending_in: dict[Address, list[Path]] = defaultdict(list)
-        self._folders_below: dict[Address, list[Path]] = defaultdict(list)
+        self._folders_below_address: dict[Address, list[Path]] = defaultdict(list)
+        self._folders_under: dict[Path, list[Path]] = defaultdict(list)
         self._repeated_stems: set[str] = set()
         self._findings = findings
 
@@ -56,8 +57,14 @@ class ImageFinder:
                 self._repeated_stems.add(stem)
         for ending in {address(folder), address(folder)[-1:]}:
             self._folders_ending_in[ending].append(folder)
+        for place in (folder, *folder.parents):
+            self._folders_under[place].append(folder)
         for depth in range(len(address(folder))):
-            self._folders_below[address(folder)[:depth]].append(folder)
+            self._folders_below_address[address(folder)[:depth]].append(folder)
+
+    def folders_under(self, place: Path) -> list[Path]:
+        """The folders of images at or below a place."""
+        return self._folders_under.get(place, [])
 
     def within(self, folders: Iterable[Path]) -> list[Path]:
         return [image for folder in folders for images in self.by_folder[folder].values() for image in images]
@@ -109,8 +116,8 @@ class ImageFinder:
         """Ever more folders to look in, so that a thousand videos do not cost a million comparisons."""
         yield self._folders_ending_in.get(wanted, ())
         yield self._folders_ending_in.get(wanted[-1:], ())
-        yield self._folders_below.get(wanted, ())
-        yield self._folders_below.get(wanted[:-1], ())
+        yield self._folders_below_address.get(wanted, ())
+        yield self._folders_below_address.get(wanted[:-1], ())
         yield {folder for stem in missing for folder in self._folders_with_stem.get(stem, ())}
 
     def _rank(self, folder: Path, wanted: Path, hint: str, missing: dict[str, list[str]]) -> tuple:

@@ -10,7 +10,7 @@ from detector.datasets.findings import Findings
 from detector.datasets.layout.inventory import Inventory
 from detector.datasets.layout.missing_labels import Unlabelled, backgrounds_among, doubt_if_many, in_unlabelled_folders
 from detector.datasets.parsing.raw_labels import Contents, LabelledImage, Labels
-from detector.datasets.splits import SPLIT_WORDS, split_named, splits_of_folders
+from detector.datasets.splits import SPLIT_WORDS, splits_of_files
 
 # The labels of each image with the split that the file states for it, and the file's class names.
 Index = tuple[list[tuple[Labels, str | None]], Sequence[str]]
@@ -31,8 +31,7 @@ def with_namesakes(recognised: list[Path], candidates: list[Path]) -> list[Path]
 def read_index_files(inventory: Inventory, files: list[Path], parse: Callable[[Path, Findings], Index]) -> Contents:
     findings = inventory.findings
     inventory.include(inventory.root)
-    folder_splits = splits_of_folders({file.parent for file in files})
-    splits = {file: split_named([file.stem]) or folder_splits[file.parent] for file in files}
+    splits = splits_of_files(files)
     if {"train", "val"} <= set(splits.values()):  # Any other file is the whole that they were cut from.
         for file in [file for file in files if splits[file] is None]:
             findings.warn("Annotation files that name no split, left out", file)

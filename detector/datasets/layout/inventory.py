@@ -11,9 +11,14 @@ from detector.core.ledger import OWN_FOLDER, Ledger
 from detector.datasets.findings import Findings
 from detector.datasets.layout.image_finder import ImageFinder
 from detector.datasets.options import DatasetOptions
+from detector.datasets.parsing.values import caseless
 
 # Where commands write by default. Those of older versions hold no ledger.
 _OUTPUT_FOLDER = re.compile(r"(^|/)runs/(train|check|predict|evaluate|export)(-\d+)?(/|$)")
+_UNREADABLE_PICTURES = (
+    *(".arw", ".cr2", ".cr3", ".dng", ".nef", ".orf", ".pef", ".raf", ".raw", ".rw2", ".srw"),  # cameras' raw files
+    *(".dcm", ".dds", ".exr", ".fits", ".hdr", ".ico", ".jxl", ".pcx", ".psd", ".qoi", ".svg", ".tga", ".xcf"),
+)
 _MISSING = "Listed images that are missing, left out"
 
 
@@ -79,7 +84,11 @@ class Inventory:
                 self.findings.warn("Paths resolved inside the dataset", f"{written} in {index.name} is {actual}")
         return found
 
-    def doubt_if_most_are_missing(self, found: int) -> None:
+    def report_left_out(self, found: int) -> None:
+        """Once the reader has found what images it could."""
+        for file in self.files(*_UNREADABLE_PICTURES):
+            if caseless(file.stem) not in self.images.by_folder.get(file.parent, ()):  # not a JPEG's original
+                self.findings.warn("Pictures of a type that cannot be read, left out; convert them to PNG", file)
         total = found + self.findings.count(_MISSING)
         self.findings.doubt_if_most(_MISSING, total, "Point data= at a folder that holds all the images.")
 
