@@ -47,7 +47,7 @@ class Exports:
         return files
 
     def class_names(self) -> list[str]:
-        """The outermost names lead. If every export brings its own, the outermost only give their order."""
+        """The outer names come first. With yolo_names=own, those that no export uses are no classes."""
         used = [export.names for export in self._of_folder.values() if export.names]
         lists = {names.source: list(names.by_id.values()) for names in self._outer_names + used}
         for source, listed in lists.items():

@@ -74,7 +74,10 @@ def read_index_files(inventory: Inventory, files: list[Path], parse: Callable[[P
     unlabelled = _unlisted_beside(labelled, inventory)
     if labelled and not inventory.index:  # Beside the one file that data= names lie the images of other splits.
         doubt_if_many(unlabelled, labelled, inventory)
-        unlabelled += in_unlabelled_folders(labelled, inventory)
+        if len(splits) == len(files):  # A file that was left out may label the other folders.
+            unlabelled += in_unlabelled_folders(labelled, inventory)
+        else:
+            inventory.report_unlisted({image.path for image in labelled} | {image for image, _ in unlabelled})
     return Contents(labelled + backgrounds_among(unlabelled, inventory), class_names)
 
 
