@@ -3,6 +3,8 @@ neck: fusion  # unless neck= or weights= gives another
 resize: stretch
 coder:
   stride: 16  # or 8, for small objects
+layers:
+  tower: null  # fuses the levels of a pyramid neck into the one map; by default, if the neck is one
 loss:
   kind: quality  # or tao
   box: 2.0

@@ -2,7 +2,9 @@
 
 import math
 import zipfile
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +17,7 @@ from detector.core.checking import plain
 from detector.core.errors import InputError, first_line
 from detector.core.files import atomic
 from detector.models.architecture import Architecture
-from detector.models.importers.yolov5 import read_yolov5
+from detector.models.importers.yolo_files import read_yolo_file
 from detector.models.network import Network
 
 OWN_KEY = "detector"
@@ -68,16 +70,19 @@ def write_checkpoint(path: Path, card: ModelCard, description: Description, netw
 
 
 def read_checkpoint(path: Path) -> Checkpoint:
-    """One of ours, or a YOLOv5 file."""
+    """One of ours, or another project's detector."""
     if not path.is_file():
         raise InputError(f"The model file {path} does not exist.")
+    if path.suffix.lower() == ".onnx":
+        from detector.models.importers.yolox import read_yolox  # onnx takes a while to import
+
+        return _imported(path, read_yolox)
     unknown = f"{path} is not a model that detector can open"
     if not zipfile.is_zipfile(path):
-        raise InputError(f"{unknown}. Give a .ckpt, a YOLOv5 .pt, an .onnx or a .tflite file that is whole.")
+        raise InputError(f"{unknown}. Give a .ckpt, a YOLO .pt, an .onnx or a .tflite file that is whole.")
     try:
         if classes := torch.serialization.get_unsafe_globals_in_checkpoint(path):
-            card, architecture, weights = read_yolov5(path, classes)
-            return Checkpoint(path, card, Description(architecture), weights)
+            return _imported(path, partial(read_yolo_file, classes=classes))
         content = torch.load(path, map_location="cpu", weights_only=True, mmap=False)
     except InputError:
         raise
@@ -95,6 +100,12 @@ def read_checkpoint(path: Path) -> Checkpoint:
         raise InputError(f"{path} is a damaged checkpoint: {error}") from None
 
 
+def _imported(path: Path, read: Callable[[Path], tuple[ModelCard, Network]]) -> Checkpoint:
+    with torch.random.fork_rng(devices=[]):
+        card, network = read(path)
+    return Checkpoint(path, card, Description(network.architecture), network.state_dict())
+
+
 def _migrated(entry: dict[str, Any]) -> dict[str, Any]:
     """Version 1 named the neck and the head, and kept every option under the backbone."""
     given, neck, head = (entry["architecture"][role] for role in ("backbone", "neck", "head"))
@@ -106,6 +117,6 @@ def _migrated(entry: dict[str, Any]) -> dict[str, Any]:
     parts = {
         "backbone": {"name": given["family"], "options": {key: given[key] for key in backbone} | silu},
         "neck": {"name": neck, "options": {key: given[key] for key in sized_by}},
-        "head": {"name": head},
+        "head": {"name": head, "options": {"tower": False} if head == "gridbox" else {}},
     }
     return entry | {"architecture": parts}

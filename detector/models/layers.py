@@ -86,11 +86,12 @@ class CrossStage(nn.Module):
 
 
 class PyramidPool(nn.Module):
-    """YOLOv5's SPPF: three 5×5 pools in a row see as far as pools of 5, 9 and 13. YOLO26's is residual."""
+    """YOLOv5's SPPF: three 5×5 pools in a row see as far as pools of 5, 9 and 13."""
 
-    def __init__(self, channels: int, act: Activation, residual: bool = False) -> None:
+    def __init__(self, channels: int, act: Activation, linear: bool = False, residual: bool = False) -> None:
+        """YOLO26's is residual, and linear before the pools."""
         super().__init__()
-        self.reduce = Conv(channels, channels // 2, act=None if residual else act)
+        self.reduce = Conv(channels, channels // 2, act=None if linear else act)
         self.join = Conv(2 * channels, channels, act=act)
         self.residual = residual
 

@@ -5,6 +5,7 @@ from enum import Enum
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 
 from detector.coding import build_coder
@@ -14,13 +15,17 @@ from detector.core.console import say
 from detector.core.errors import InputError, require_choice
 from detector.datasets.dataset import Dataset
 from detector.models.architecture import Architecture
+from detector.models.arrays import as_input
 from detector.models.checkpoint import Checkpoint, Description
+from detector.models.importers.batch_norm import measure_statistics, unmeasured
 from detector.models.network import Network
 from detector.models.transfer import transfer_weights
-from detector.quantization.calibration import calibrate
+from detector.quantization.calibration import calibrate, canvases, spread
 from detector.runtime.backends.base import SIZE_MULTIPLE
 from detector.training import recipe
 from detector.training.settings import TrainSettings
+
+STATISTICS_IMAGES = 16
 
 
 class Origin(Enum):
@@ -53,8 +58,9 @@ def new_model(
     network.require_fit(card.image_size)
 
     trained = {"backbone": Origin.CLASSIFIER} if takes_imagenet and pretrained else {}
+    paths = [sample.path for sample in dataset.splits["train"]]
     if source:
-        transfer = transfer_weights(source, network, card)
+        transfer = transfer_weights(_with_statistics(source, paths, card), network, card)
         say(transfer.report)
         trained |= dict.fromkeys(transfer.whole_parts, Origin.DETECTOR)
     if not trained:
@@ -66,7 +72,7 @@ def new_model(
             raise InputError(
                 "qat=true fine-tunes a trained model: give weights=best.ckpt, with its own classes and layers."
             )
-        ranges = calibrate(network, card, [sample.path for sample in dataset.splits["train"]]).ranges
+        ranges = calibrate(network, card, paths).ranges
     return network, card, Description(architecture, data_keys, ranges), trained
 
 
@@ -86,6 +92,15 @@ def _architecture(settings: TrainSettings, source: Checkpoint | None) -> Archite
     if source and replace(source.description.architecture, channels={}).completed() == asked.completed():
         return source.description.architecture
     return asked
+
+
+def _with_statistics(source: Checkpoint, paths: list[Path], card: ModelCard) -> Checkpoint:
+    """A file whose BatchNorm was folded away gets it back, from these images."""
+    network = source.network()
+    if not unmeasured(network):
+        return source
+    measure_statistics(network, as_input(np.stack(list(canvases(spread(paths, STATISTICS_IMAGES), card)))))
+    return replace(source, weights=network.state_dict())
 
 
 def _brings(source: Checkpoint | None, architecture: Architecture) -> bool:

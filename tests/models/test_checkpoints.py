@@ -60,7 +60,8 @@ def test_opening_a_file_runs_nothing_from_it(tmp_path):
 @pytest.mark.parametrize(
     ("module", "name", "message"),
     [
-        ("ultralytics.nn.tasks", "DetectionModel", "Ultralytics"),
+        ("ultralytics.nn.tasks", "PoseModel", "pose"),
+        ("ultralytics.nn.modules.head", "v10Detect", "YOLOv10"),
         ("models.yolo", "Segment", "segmentation"),
         ("models.yolo", "ClassificationModel", "classification"),
         ("models.common", "Focus", "before v6"),

@@ -1,4 +1,4 @@
-"""One map: coarser features flow down to its stride, and the next finer ones are added for detail."""
+"""One map: coarser features flow down to its stride, and any next finer ones are added for detail."""
 
 from collections.abc import Mapping, Sequence
 
@@ -14,11 +14,11 @@ class Fusion(Neck):
     ) -> None:
         super().__init__(inputs, strides)
         self.stride = strides[0]
-        require_strides("the backbone", inputs, (self.stride // 2, self.stride))
+        require_strides("the backbone", inputs, [self.stride])
         outputs, act = scaled_channels(512, width), activation
         self.coarse_first = sorted((stride for stride in inputs if stride >= self.stride), reverse=True)
         self.laterals = nn.ModuleList(Conv(inputs[stride], outputs, act=act) for stride in self.coarse_first)
-        self.detail = Conv(inputs[self.stride // 2], outputs, 3, 2, act)
+        self.detail = Conv(inputs[self.stride // 2], outputs, 3, 2, act) if self.stride // 2 in inputs else None
         self.blend = nn.Sequential(Conv(outputs, outputs, 3, act=act), Conv(outputs, outputs, 3, act=act))
         self.channels = {self.stride: outputs}
 
@@ -26,7 +26,7 @@ class Fusion(Neck):
         fused, *finer = (lateral(features[s]) for s, lateral in zip(self.coarse_first, self.laterals, strict=True))
         for lateral in finer:
             fused = upsample(fused) + lateral
-        return {self.stride: self.blend(fused + self.detail(features[self.stride // 2]))}
+        return {self.stride: self.blend(fused + self.detail(features[self.stride // 2]) if self.detail else fused)}
 
 
 NECK = Fusion
