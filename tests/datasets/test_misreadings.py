@@ -146,6 +146,14 @@ def test_brush_masks_marked_as_crowds(read, boxes):
         assert sum(sample.ignored.sum() for sample in read(files, crowd_boxes=choice).splits["train"]) == ignored
 
 
+def test_brush_masks_spread_over_classes(read):
+    files = files_of("coco", {"train": {f"{name}{i}": [(name, CORNERS)] for name in "abc" for i in range(3)}})
+    for annotation in files["annotations/instances_train.json"]["annotations"][::3]:
+        annotation |= MASK
+    with pytest.raises(InputError, match="3 of the 9 boxes are masks"):
+        read(files)
+
+
 def test_crowds_beside_single_objects_stay_crowds(read):
     files = files_of("coco", {"train": dict.fromkeys("abcd", CAT * 3)})
     for annotation in files["annotations/instances_train.json"]["annotations"][::3]:

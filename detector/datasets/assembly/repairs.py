@@ -24,7 +24,7 @@ def repair_boxes(table: BoxTable, findings: Findings) -> tuple[np.ndarray, np.nd
     ordered = np.hstack([np.minimum(first, second), np.maximum(first, second)])
     corners = np.clip(ordered, 0, table.limits).astype(np.float32)
     had_size = (first != second).all(axis=1)
-    kept = (box_maths.sizes(corners) > 0).all(axis=1)
+    kept = box_maths.areas(corners) > 0
     overhangs = ((ordered < -UNREPORTED_OVERHANG) | (ordered > table.limits + UNREPORTED_OVERHANG)).any(axis=1)
     for kind, affected in [
         ("Boxes of no size, dropped", ~had_size),
@@ -71,7 +71,7 @@ def _scopes(table: BoxTable) -> Iterator[np.ndarray]:
 def _format_doubt(table: BoxTable, rows: np.ndarray, box_format: str) -> Doubt | None:
     """Many boxes misfit as they were read, and next to none would in another box format."""
     written, limits = table.written[rows], table.limits[rows]
-    misfits = _faults(written, limits).any(axis=0)
+    misfits = _faults(written, limits).max(axis=0)
     different = len(np.unique(written[misfits], axis=0))  # A box that a still camera repeats counts once.
     are_many = different >= SUSPICIOUS_COUNT and misfits.mean() >= SUSPICIOUS_SHARE
     if not are_many and not is_most(misfits.sum(), len(rows)):
@@ -79,14 +79,14 @@ def _format_doubt(table: BoxTable, rows: np.ndarray, box_format: str) -> Doubt |
     remedies = [
         f"They would fit as {other.meaning}: if that is what they are, set box_format={name}."
         for name, other in BOX_FORMATS.items()
-        if _faults(_reread(written, box_format, name), limits).any(axis=0).mean() <= STRAY_SHARE
+        if _faults(_reread(written, box_format, name), limits).max(axis=0).mean() <= STRAY_SHARE
     ]
     return (_misfitting(table, rows, misfits), " ".join(remedies)) if remedies else None
 
 
 def _repair_doubt(table: BoxTable, rows: np.ndarray) -> Doubt | None:
     faults = _faults(table.written[rows], table.limits[rows], FAR_OVERHANG)
-    misfits = faults.any(axis=0)
+    misfits = faults.max(axis=0)
     # In a handful of boxes, a slip of each kind does not add up to a misreading.
     if not is_most(misfits.sum() if len(rows) >= SMALLEST_PART else faults.sum(axis=1).max(), len(rows)):
         return None
@@ -123,7 +123,7 @@ def _faults(corners: np.ndarray, limits: np.ndarray, allowed_overhang: float = 0
     sizes = box_maths.sizes(corners)
     overhang = np.maximum(-corners[:, :2], corners[:, 2:] - limits[:, 2:])
     overhangs = overhang > np.maximum(allowed_overhang * sizes, CLEAR_OVERHANG)
-    return np.stack([sizes < 0, sizes == 0, overhangs]).any(axis=2)
+    return np.stack([sizes < 0, sizes == 0, overhangs]).max(axis=2)
 
 
 def _reread(corners: np.ndarray, read_as: str, meant_as: str) -> np.ndarray:

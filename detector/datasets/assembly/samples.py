@@ -93,7 +93,7 @@ def _samples(
 ) -> list[Sample]:
     """Each sample gets its slice of the table."""
     class_ids = np.array([ids[box.name] for box in table.boxes], np.int64)
-    if keys.crowd_boxes is None:
+    if keys.crowd_boxes is None and not findings.errors:  # The reader may have said so already.
         doubt_marks(table, class_ids != EVERY_CLASS, findings)
     ignored = (table.marked & (keys.crowd_boxes != "objects")) | (class_ids == EVERY_CLASS)
     corners, kept = repair_boxes(table, findings)

@@ -29,7 +29,7 @@ from detector.datasets.parsing.values import class_name, flag, number
 from detector.datasets.splits import split_named
 
 KEYS = ("box_format", "crowd_boxes", "stated_sizes")
-LONE_MASK_SHARE = 0.1  # of a class's boxes
+LONE_MASK_SHARE = 0.1  # of a class's boxes, or of all
 _BOX_FORMAT = "xywh"
 _UNLISTED = "Annotations of images that are not listed, left out"
 _OTHER_TASKS = ("captions", "person_keypoints", "panoptic", "stuff", "image_info")
@@ -142,15 +142,16 @@ def _parse_file(keys: LabelKeys, file: Path, findings: Findings) -> Index:
 def _doubt_crowd_masks(masks: list[tuple[Labels, Box]], images: list[Labels], findings: Findings) -> None:
     """Tools mark every brush mask as a crowd. A true crowd is rare, and has single objects of its class beside it."""
     totals = Counter(box.name for labels in images for box in labels.boxes)
-    by_class = defaultdict(list)
+    groups = defaultdict(list)  # each class, and then all of them
     for labels, mask in masks:
-        by_class[mask.name].append((labels, mask))
-    for name, found in by_class.items():
-        lone = sum(all(box.ignored or box.name != name for box in labels.boxes) for labels, _ in found)
-        if is_most(len(found), totals[name]) or lone >= max(FEWEST_FOR_MOST, LONE_MASK_SHARE * totals[name]):
+        groups[f"'{mask.name}' boxes", totals[mask.name]].append((labels, mask))
+    groups["boxes", totals.total()] = masks
+    for (boxes, total), found in groups.items():
+        lone = sum(all(box.ignored or box.name != mask.name for box in labels.boxes) for labels, mask in found)
+        if is_most(len(found), total) or lone >= max(FEWEST_FOR_MOST, LONE_MASK_SHARE * total):
             labels, mask = found[0]
             return findings.doubt(
-                f"{len(found):,} of the {totals[name]:,} '{name}' boxes are masks marked as a crowd, "
+                f"{len(found):,} of the {total:,} {boxes} are masks marked as a crowd, "
                 f"as in {labels.where(mask)}. Labelling tools mark brush masks so.",
                 "If each is one object, set crowd_boxes=objects. If they are crowds, set crowd_boxes=ignore.",
             )

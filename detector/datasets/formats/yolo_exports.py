@@ -41,7 +41,7 @@ class Exports:
     @cached_property
     def text_files(self) -> dict[Path | None, list[Path]]:
         """Each export's text files, by its index file."""
-        files = defaultdict(list)
+        files: dict[Path | None, list[Path]] = defaultdict(list)
         for folder, in_folder in self._inventory.by_folder(".txt").items():
             files[self._index_file(folder)] += in_folder
         return files
