@@ -17,39 +17,9 @@ SPLIT_WORDS = {
     **dict.fromkeys(["test", "testing"], "test"),
 }
 # Words that say what a split's folder or file holds, and could not name a kind of object.
-_FILLER_WORDS = frozenset(
-    word + ending
-    for word in [
-        "ann",
-        "anno",
-        "annotation",
-        "coco",
-        "data",
-        "dataset",
-        "det",
-        "dev",
-        "file",
-        "gt",
-        "image",
-        "img",
-        "instance",
-        "json",
-        "label",
-        "list",
-        "my",
-        "new",
-        "obj",
-        "part",
-        "photo",
-        "picture",
-        "set",
-        "split",
-        "subset",
-        "voc",
-        "xml",
-        "yolo",
-    ]
-    for ending in ("", "s")
+_FILLER = re.compile(
+    r"(ann|anno|annotation|coco|data|dataset|det|dev|file|gt|image|img|instance|json|label|list|my|new|obj|part|photo"
+    r"|picture|set|split|subset|voc|xml|yolo)s?"
 )
 _YEAR = re.compile(r"20\d\d$")
 
@@ -99,7 +69,7 @@ def _split_names(siblings: Collection[str], classes: Collection[tuple[str, ...]]
     has_others = len(mentioned) < len(siblings)
     sure = set()
     for name, split in list(mentioned.items()):
-        is_bare = _FILLER_WORDS.issuperset(word for word in words(name) if word not in SPLIT_WORDS)
+        is_bare = all(word in SPLIT_WORDS or _FILLER.fullmatch(word) for word in words(name))
         if tuple(words(name)) in classes and split != "train" and (has_others or not is_bare):
             del mentioned[name]
         elif is_bare or words(name)[-1] == "val":
@@ -114,7 +84,7 @@ def _split_names(siblings: Collection[str], classes: Collection[tuple[str, ...]]
 
 def _family(name: str) -> tuple[str, tuple[str, ...]]:
     """What `VisDrone-DET-train` shares with `VisDrone-DET-test-dev`, and `train_cats` with `val_cats`."""
-    own = [word for word in words(name) if word not in _FILLER_WORDS]
+    own = [word for word in words(name) if not _FILLER.fullmatch(word)]
     before = tuple(takewhile(lambda word: word not in SPLIT_WORDS, own))
     return ("before", before) if before else ("after", tuple(own[1:]))
 

@@ -1,9 +1,10 @@
-"""No model is scored on what it or its ancestors trained on. Here models are records, with no network."""
+"""No model is scored on what it or its ancestors trained on. Most of these models are records, with no network."""
 
 import hashlib
 import json
 import shutil
 from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 from types import SimpleNamespace
 from unittest.mock import patch
@@ -11,14 +12,17 @@ from unittest.mock import patch
 import numpy as np
 import pytest
 
+import detector
 from detector.api.data import DataKeys, for_model, for_training
 from detector.core.card import HeldOut, ModelCard, parse_card
 from detector.core.errors import InputError
+from detector.datasets.reading import read_dataset
 from detector.datasets.splits import choose_split
 from detector.datasets.validation import likeness, summary
-from detector.datasets.validation.fingerprints import FINGERPRINT
+from detector.datasets.validation.fingerprints import FINGERPRINT, fingerprints
 from detector.datasets.validation.lineage import Lineage, Side
 from tests.datasets.scenes import CLASSES, move, put, put_scenes, save_anew, scene, still_frame
+from tests.support import TINY_RUN
 
 FILES = ("best.ckpt", "best.onnx")
 
@@ -77,6 +81,28 @@ def test_no_image_crosses_to_val_as_a_dataset_grows_and_is_renamed_moved_and_fil
         trained |= {contents[stem] for stem in model.train}
         held_out |= {contents[stem] for stem in model.val}
         assert not trained & held_out
+
+
+def test_real_runs_and_their_export_keep_the_split(tmp_path):
+    def sides(run):
+        listed = json.loads((run.folder / "split.json").read_text())
+        return [{Path(path).stem for path in listed[side]} for side in ("train", "val")]
+
+    root = put_scenes(tmp_path / "set", range(10))
+    run = detector.train(data=root, epochs=1, out=tmp_path / "first", **TINY_RUN)
+    history = [sides(run)]
+    root = put_scenes(root, range(10, 14)).rename(tmp_path / "moved")
+    history.append(sides(detector.train(resume=run.folder, data=root, epochs=2)))
+    put_scenes(root, range(14, 18))
+    run = detector.train(weights=run.last, data=root, classes=["dog"], seed=5, epochs=1, out=tmp_path / "second")
+    history.append(sides(run))
+    for (train_before, val_before), (train_after, val_after) in pairwise(history):
+        assert train_before <= train_after and val_before <= val_after and not train_after & val_after
+
+    put_scenes(root, [18])
+    exported = detector.export(model=run, format="onnx", parity={"enabled": False})
+    for model in (run.best, exported.path):
+        assert detector.evaluate(model=model, data=root).images == len(history[-1][1]) + 1
 
 
 def test_even_unrelated_runs_of_one_seed_keep_the_sides(tmp_path):
@@ -164,6 +190,24 @@ def test_clips_and_copies_stay_whole(tmp_path, named_in_order):
     assert all(clips) and not clips[0] & clips[1] and len(model.train | model.val) == 70
 
 
+def test_mirrored_and_turned_copies_stay_with_their_originals(tmp_path):
+    for index in range(20):
+        for name, pixels in {"a": scene(index), "b": scene(index)[:, ::-1], "c": np.rot90(scene(index))}.items():
+            put(tmp_path, f"{name}/{index}.jpg", pixels)
+    model = train(tmp_path)
+    assert model.val and not model.train & model.val
+
+
+@pytest.mark.parametrize("one_camera", [True, False])
+def test_files_sorted_by_class_leave_each_class_on_both_sides(tmp_path, one_camera):
+    for index in range(60):
+        pixels = still_frame(index) if one_camera else scene(index // 20, shift=index % 20)
+        put(tmp_path, f"{index}.png", pixels, class_id=index // 20)
+    model = train(tmp_path)
+    assert model.val == names(index for index in range(60) if index % 20 >= 16)
+    assert {int(stem) // 20 for stem in model.train} == {0, 1, 2}
+
+
 def test_a_single_clip_is_cut_once_with_a_gap_that_later_runs_keep(tmp_path):
     for frame in range(60):
         put(tmp_path, f"{frame}.jpg", scene(0, shift=frame))
@@ -188,9 +232,6 @@ def test_a_still_camera_trains_and_its_new_footage_can_be_scored(tmp_path, capsy
 
 @pytest.mark.parametrize("name", ["bccd", "cards", "aquarium"])
 def test_real_photos_of_one_subject_are_not_one_group(shared_data, name):
-    from detector.datasets.reading import read_dataset
-    from detector.datasets.validation.fingerprints import fingerprints
-
     looks = fingerprints(read_dataset(shared_data / name).splits["train"][:200])["look"]
     assert np.bincount(likeness.groups(looks, len(looks))).max() <= 10
 

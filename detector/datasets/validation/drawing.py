@@ -1,39 +1,53 @@
 """Drawing a validation split for a dataset that has none."""
 
+from collections import Counter, defaultdict
+
 import numpy as np
 
 from detector.datasets.validation import likeness
 from detector.datasets.validation.lineage import RANKS, Lineage, Side, ranks
 
+BACKGROUND = -1
 VALIDATION_SHARE, LEAST_SHARE, GREATEST_SHARE = 0.2, 0.05, 0.5
 ONE_SCENE_SHARE = 0.75  # a group of this much of the dataset is cut in two, since nothing else would stand for it
 WIDEST_GAP, STILL_CAMERA_GAP = 0.25, 0.1  # shares of the training images
 
 
-def draw_sides(prints: np.ndarray, has_objects: np.ndarray, lineage: Lineage) -> np.ndarray:
-    """A side for each image. They come in name order, each once.
+def draw_sides(prints: np.ndarray, classes: np.ndarray, lineage: Lineage) -> np.ndarray:
+    """A side for each image. They come in name order, each once, with their rarest class or BACKGROUND.
 
     An image that the lineage knows keeps its side, and the images that look like it follow. Each other group of
     alike images goes by its own rank, so that it keeps its side while the dataset changes around it.
     """
     known = lineage.sides_of(prints)
-    is_new = known == Side.NEW
+    is_new, has_objects = known == Side.NEW, classes != BACKGROUND
     if not is_new.any():
         return known
     groups, group_sides = lineage.group_sides(prints)
     sides = np.where(is_new, np.where(group_sides == Side.VAL, Side.VAL, Side.TRAIN), known).astype(np.uint8)
 
-    largest = groups == np.bincount(groups, has_objects & is_new).argmax()
-    scene = np.flatnonzero(largest & is_new & has_objects)
-    is_free = group_sides == Side.NEW
-    if len(scene) > max(1, ONE_SCENE_SHARE * has_objects.sum()):
-        cut = scene[-max(1, round(VALIDATION_SHARE * len(scene)))]
-        sides[largest & is_new] = np.where(np.flatnonzero(largest & is_new) < cut, Side.TRAIN, Side.VAL)
-        is_free &= ~largest
-
-    _hold_out(_by_rank(prints, groups, is_free, lineage.seed), sides, has_objects)
+    group_sizes = np.bincount(groups, has_objects & is_new)[groups]
+    is_main_scene = is_new & (group_sizes > ONE_SCENE_SHARE * has_objects.sum())
+    _cut(is_main_scene, groups, classes, sides)
+    is_free = (group_sides == Side.NEW) & ~is_main_scene
+    _hold_out(_by_rank(prints, groups, is_free, lineage.seed), classes, sides)
+    if has_objects[sides == Side.VAL].sum() < max(1, int(LEAST_SHARE * has_objects.sum())):
+        _cut(is_free & (sides == Side.TRAIN) & (group_sizes > 1), groups, classes, sides)  # such as a clip per class
     sides[_gap(prints["look"], sides, is_new)] = Side.UNUSED
     return sides
+
+
+def _cut(chosen: np.ndarray, groups: np.ndarray, classes: np.ndarray, sides: np.ndarray) -> None:
+    """Move the last fifth of each group to validation, class by class, since files are often sorted by class."""
+    runs = defaultdict(list)
+    for index in np.flatnonzero(chosen).tolist():
+        runs[groups[index], classes[index]].append(index)
+    sides[chosen] = Side.TRAIN
+    for run in runs.values():
+        sides[run[round((1 - VALIDATION_SHARE) * len(run)) :]] = Side.VAL
+    with_objects = np.flatnonzero(chosen & (classes != BACKGROUND))
+    if len(with_objects) > 1 and Side.VAL not in sides[with_objects]:
+        sides[with_objects[-1]] = Side.VAL
 
 
 def _by_rank(prints: np.ndarray, groups: np.ndarray, is_free: np.ndarray, seed: int) -> list[tuple[int, list[int]]]:
@@ -45,17 +59,22 @@ def _by_rank(prints: np.ndarray, groups: np.ndarray, is_free: np.ndarray, seed: 
     return sorted(zip(ranks(leaders, seed).tolist(), members.values(), strict=True))
 
 
-def _hold_out(ranked: list[tuple[int, list[int]]], sides: np.ndarray, has_objects: np.ndarray) -> None:
+def _hold_out(ranked: list[tuple[int, list[int]]], classes: np.ndarray, sides: np.ndarray) -> None:
     """Move the lowest fifth of the ranks to validation: more if it would be too small, fewer if training would."""
+    has_objects = classes != BACKGROUND
     images, objects = int((sides == Side.VAL).sum()), int(has_objects[sides == Side.VAL].sum())
     most_objects = GREATEST_SHARE * has_objects.sum()
+    in_training = Counter(classes[sides == Side.TRAIN].tolist())
     for rank, group in ranked:
-        adds_objects = int(has_objects[group].sum())
+        taken = Counter(class_id for class_id in classes[group].tolist() if class_id != BACKGROUND)
         is_wanted = rank < VALIDATION_SHARE * RANKS or images < int(LEAST_SHARE * len(sides))
+        is_needed = taken and not objects
         fits = images + len(group) <= GREATEST_SHARE * len(sides)
-        if ((is_wanted and fits) or (adds_objects and not objects)) and objects + adds_objects <= most_objects:
+        takes_a_class = len(group) > 1 and any(count == in_training[class_id] for class_id, count in taken.items())
+        if ((is_wanted and fits) or is_needed) and objects + taken.total() <= most_objects and not takes_a_class:
             sides[group] = Side.VAL
-            images, objects = images + len(group), objects + adds_objects
+            images, objects = images + len(group), objects + taken.total()
+            in_training.subtract(taken)
 
 
 def _gap(looks: np.ndarray, sides: np.ndarray, is_new: np.ndarray) -> np.ndarray:

@@ -8,6 +8,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from detector.datasets.validation.fingerprints import FREQUENCIES
+
+TURNED_COPY = 0.05
 SAME_PICTURE = 0.1
 ALIKE = 0.4
 NEXT_FRAME = 0.7  # files that follow each other by name need less proof
@@ -62,11 +65,18 @@ def groups(looks: np.ndarray, in_sequence: int) -> np.ndarray:
     sequence = points[:in_sequence]
     followed = np.flatnonzero(_distance((sequence[:-1] * sequence[1:]).sum(axis=1)) < NEXT_FRAME)
     labels = _joined(labels, followed, followed + 1)
-    for bucket in _buckets(points):
-        alike = points[bucket] @ points[bucket].T > 1 - ALIKE**2 / 2
-        rows, columns = np.nonzero(alike & (labels[bucket, None] < labels[bucket]))
-        labels = _joined(labels, bucket[rows], bucket[columns])
+    for seen_as, radius in [(points, ALIKE), (_unit(_without_orientation(points)), TURNED_COPY)]:
+        for bucket in _buckets(seen_as):
+            alike = seen_as[bucket] @ seen_as[bucket].T > 1 - radius**2 / 2
+            rows, columns = np.nonzero(alike & (labels[bucket, None] < labels[bucket]))
+            labels = _joined(labels, bucket[rows], bucket[columns])
     return labels
+
+
+def _without_orientation(points: np.ndarray) -> np.ndarray:
+    """Mirroring a picture changes only the signs of its frequencies, and a quarter turn also transposes them."""
+    strengths = abs(points).reshape(-1, FREQUENCIES, FREQUENCIES)
+    return (strengths + strengths.transpose(0, 2, 1)).reshape(points.shape)
 
 
 def _joined(labels: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:

@@ -1,9 +1,10 @@
 """A dataset's splits, with what a model trains on kept apart from what it is scored on."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import compress
+from itertools import chain, compress
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from detector.core.console import warn
 from detector.core.errors import InputError
 from detector.datasets.dataset import Dataset, Sample
 from detector.datasets.validation import likeness
-from detector.datasets.validation.drawing import draw_sides
+from detector.datasets.validation.drawing import BACKGROUND, draw_sides
 from detector.datasets.validation.fingerprints import fingerprints
 from detector.datasets.validation.lineage import Lineage, Side
 from detector.datasets.validation.summary import expand, summarise
@@ -37,6 +38,10 @@ def separate_for_training(dataset: Dataset, lineage: Lineage) -> TrainingData:
         in_train, in_val, lineage, notes = _own_split(dataset, prints, lineage)
     else:
         in_train, in_val, lineage, notes = _drawn_split(dataset, prints, lineage)
+    trained = lineage.records["print"][lineage.records["side"] == Side.TRAIN]
+    unseen = prints[in_val & ~np.isin(prints["digest"], trained["digest"])]
+    if alike := (likeness.nearest(unseen["look"], trained["look"])[0] < likeness.ALIKE).sum():
+        notes.append(f"Validation images that look almost like a training image: {alike:,}. New scenes may score lower.")
     splits = {"train": list(compress(samples, in_train)), "val": list(compress(samples, in_val))}
     dataset = replace(dataset, splits=dataset.splits | splits, notes=[*dataset.notes, *notes])
     return TrainingData(dataset, lineage.to_text(), summarise(lineage, prints[in_train], prints[in_val]))
@@ -77,11 +82,13 @@ def _drawn_split(
     distinct, places = _distinct(samples, prints)
     if len(distinct) < 2:
         raise InputError(f"{dataset.root} has one image, copies aside. Training and validation need one each.")
-    has_objects = np.bincount(places, _has_objects(samples)) > 0
-    sides = draw_sides(prints[distinct], has_objects, lineage)
+    classes = np.full(len(distinct), BACKGROUND)
+    np.maximum.at(classes, places, _rarest_classes(samples))
+    has_objects = classes != BACKGROUND
+    sides = draw_sides(prints[distinct], classes, lineage)
     if not has_objects[sides == Side.TRAIN].any():  # These were all held out before. Some must now be trained on.
         trained = replace(lineage, records=lineage.records[lineage.records["side"] != Side.VAL])
-        sides = draw_sides(prints[distinct], has_objects, trained)
+        sides = draw_sides(prints[distinct], classes, trained)
     if has_objects.sum() > 1 and not has_objects[sides == Side.VAL].any():
         raise InputError(
             f"The model that this run starts from has trained on all that could validate it in {dataset.root}. "
@@ -116,9 +123,6 @@ def _own_split(
         notes.append(f"{seen.sum():,} validation images are or were trained on, and are left out of validation.")
     elif seen.any():
         _warn_of_memorisation("val")
-    distances, _ = likeness.nearest(prints["look"][in_val & ~seen], prints["look"][in_train])
-    if alike := (distances < likeness.ALIKE).sum():
-        notes.append(f"{alike:,} validation images look almost like training images. `detector check` lists them.")
     return in_train, in_val, lineage, notes
 
 
@@ -143,6 +147,12 @@ def _distinct(samples: Sequence[Sample], prints: np.ndarray) -> tuple[np.ndarray
         first.setdefault(digests[index], index)
     places = {digest: place for place, digest in enumerate(first)}
     return np.array(list(first.values())), np.array([places[digest] for digest in digests])
+
+
+def _rarest_classes(samples: Sequence[Sample]) -> list[int]:
+    present = [sorted(set(sample.class_ids[~sample.ignored].tolist())) for sample in samples]
+    counts = Counter(chain.from_iterable(present))
+    return [min(class_ids, key=counts.__getitem__, default=BACKGROUND) for class_ids in present]
 
 
 def _has_objects(samples: Sequence[Sample]) -> np.ndarray:
