@@ -100,9 +100,10 @@ def _lineage(
     def candidates() -> Iterator[Dataset]:
         """The datasets that a model of version 1 may have trained on, read as it read them."""
         saved = saved_keys(description.data) if description else {}
-        moved = (saved or keys.portable() | {"classes": None, "drop_classes": ()}) | {"data": keys.portable()["data"]}
+        given = replace(keys, classes=None, drop_classes=()).portable()
+        moved = (saved or given) | {"data": given["data"]}
         for values in filter(None, [moved if card.held_out else None, saved]):
-            with suppress(InputError):
+            with suppress(InputError):  # A dataset that has gone is no candidate.
                 old = checked(values, DataKeys)
                 found = read_dataset(old.path, old.options)
                 yield found if saved else _in_classes_of(card, found)

@@ -15,7 +15,7 @@ from detector.datasets.dataset import Dataset, Sample
 from detector.datasets.validation import likeness
 from detector.datasets.validation.drawing import BACKGROUND, draw_sides
 from detector.datasets.validation.fingerprints import fingerprints
-from detector.datasets.validation.lineage import Lineage, Side
+from detector.datasets.validation.lineage import RANKS, Lineage, Side
 from detector.datasets.validation.summary import expand, summarise
 
 MOST_COPIES_DROPPED = 0.5  # of the training images. With more, validating on them is plainly meant.
@@ -41,7 +41,9 @@ def separate_for_training(dataset: Dataset, lineage: Lineage) -> TrainingData:
     trained = lineage.records["print"][lineage.records["side"] == Side.TRAIN]
     unseen = prints[in_val & ~np.isin(prints["digest"], trained["digest"])]
     if alike := (likeness.nearest(unseen["look"], trained["look"])[0] < likeness.ALIKE).sum():
-        notes.append(f"Validation images that look almost like a training image: {alike:,}. New scenes may score lower.")
+        notes.append(
+            f"Validation images that look almost like a training image: {alike:,}. New scenes may score lower."
+        )
     splits = {"train": list(compress(samples, in_train)), "val": list(compress(samples, in_val))}
     dataset = replace(dataset, splits=dataset.splits | splits, notes=[*dataset.notes, *notes])
     return TrainingData(dataset, lineage.to_text(), summarise(lineage, prints[in_train], prints[in_val]))
@@ -59,6 +61,8 @@ def separate_for_scoring(dataset: Dataset, record: Lineage | SeenImages, split: 
     sides = lineage.sides_of(prints)
     seen = sides == Side.TRAIN if is_own_split else _with_alike(samples, prints, sides, lineage)
     if not seen.any():
+        if isinstance(record, SeenImages) and record.complete_below < RANKS and not is_own_split:
+            warn("An export remembers only some of its training images. None of those is here, so all are scored.")
         return dataset
 
     splits = {split: list(compress(samples, ~seen))}
