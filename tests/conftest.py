@@ -20,6 +20,8 @@ def _isolated(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(home)
         patch.setenv("XDG_CACHE_HOME", str(home / "cache"))
+        patch.setenv("DETECTOR_MIRROR", (home / "no-releases").as_uri())  # so that no name reaches the network
+        patch.delenv("DETECTOR_WEIGHTS", raising=False)
         patch.setenv("PYTHONPATH", str(TOY_PACKAGE), prepend=os.pathsep)
         patch.syspath_prepend(TOY_PACKAGE)
         yield

@@ -5,13 +5,13 @@ from pathlib import Path
 from typing import Any
 
 from detector.api.config import configure
-from detector.api.load import MODEL_KEY, load_configured, model_file
+from detector.api.load import MODEL_KEY, load_configured
 from detector.api.predict import sources_of
 from detector.core.card import Count, Size
 from detector.core.checking import checked
 from detector.core.console import say, show_table
 from detector.core.errors import InputError
-from detector.runtime.exported import EXPORTED_SUFFIXES
+from detector.zoo.model_files import is_export, model_file
 from detector.runtime.options import PredictOptions
 from detector.runtime.timing import Timing, time_predictor
 
@@ -27,7 +27,7 @@ def benchmark(**keys: Any) -> Timing:
     """Latency by stage, throughput and peak memory on this machine. Takes the keys of `detector benchmark`."""
     config = configure("benchmark", keys, MODEL_KEY)
     own, options = checked(config, _Keys), checked(config, PredictOptions)
-    if own.profile and own.model.suffix.lower() in EXPORTED_SUFFIXES:
+    if own.profile and is_export(model_file(own.model)):
         raise InputError(f"profile=true needs a checkpoint, and {own.model} is an export.")
     paths = [source.path for source in sources_of(config["source"]) if not source.is_video]
     if not paths:

@@ -8,7 +8,8 @@ import numpy as np
 
 from detector.api.config import configure
 from detector.api.data import DataKeys, for_model
-from detector.api.load import MODEL_KEY, load_configured, model_file
+from detector.api.load import MODEL_KEY, load_configured
+from detector.zoo.model_files import model_file
 from detector.core.checking import checked
 from detector.core.console import command_line, say, show_table, track
 from detector.core.errors import InputError

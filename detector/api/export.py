@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 
 from detector.api.config import Config, configure
 from detector.api.data import DataKeys, for_model
-from detector.api.load import model_file
 from detector.api.quiet import quiet
 from detector.core.checking import checked
 from detector.core.console import command_line, say
@@ -18,6 +17,7 @@ from detector.exporters.settings import ExportImages, ExportSettings
 from detector.exporters.targets import TARGETS
 from detector.exporters.tflite_file import Converter
 from detector.runtime.exported import EXPORTED_SUFFIXES
+from detector.zoo.model_files import is_export, model_file
 
 if TYPE_CHECKING:
     from detector.exporters.run import ExportedFile
@@ -29,7 +29,7 @@ def export(**keys: Any) -> "ExportedFile":
     config = configure("export", keys, {"model": "a checkpoint or a YOLOv5 .pt file"})
     settings = checked(config, ExportSettings)
     settings = replace(settings, model=model_file(settings.model))
-    if settings.model.suffix.lower() in EXPORTED_SUFFIXES:
+    if is_export(settings.model):
         raise InputError(f"{settings.model} is an export already. Give the checkpoint that it came from.")
     file_format = _format(settings)
 

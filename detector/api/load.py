@@ -12,10 +12,11 @@ from detector.core.checking import checked, plain
 from detector.core.errors import InputError
 from detector.core.parallel import core_count
 from detector.runtime.backends.base import SIZE_MULTIPLE
-from detector.runtime.exported import EXPORTED_SUFFIXES, load_exported, with_class_names
+from detector.runtime.exported import load_exported, with_class_names
 from detector.runtime.predictor import Predictor
+from detector.zoo.model_files import is_export, model_file
 
-MODEL_KEY = {"model": "a .ckpt, .onnx, .tflite or YOLOv5 .pt file"}
+MODEL_KEY = {"model": "a .ckpt, .pt, .onnx or .tflite file, or a name from `detector models`"}
 
 
 @dataclass(frozen=True)
@@ -41,10 +42,10 @@ def load(
 def load_configured(config: Mapping[str, Any]) -> Predictor:
     keys = checked(config, ModelKeys)
     path, size = model_file(keys.model), as_size(keys.image_size) if keys.image_size else None
-    if path.suffix.lower() in EXPORTED_SUFFIXES:
+    if is_export(path):
         return load_exported(path, keys.threads or core_count(), size, keys.class_names)
     if not find_spec("torch"):
-        raise InputError(f"{path} is no .onnx or .tflite file, and anything else needs the full install, with torch.")
+        raise InputError(f"Opening {path} needs the full install, with torch. Export it there, and bring the export.")
 
     import torch
 
@@ -56,11 +57,3 @@ def load_configured(config: Mapping[str, Any]) -> Predictor:
     checkpoint = read_checkpoint(path)
     card = replace(checkpoint.card, image_size=round_up(size or checkpoint.card.image_size, SIZE_MULTIPLE))
     return checkpoint_predictor(checkpoint, with_class_names(card, keys.class_names, path))
-
-
-def model_file(path: Path) -> Path:
-    """A run's folder stands for its best checkpoint."""
-    file = path / "best.ckpt" if path.is_dir() else path
-    if not file.is_file():
-        raise InputError(f"The model file {file} does not exist.")
-    return file

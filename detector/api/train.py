@@ -11,6 +11,7 @@ from detector.api.quiet import quiet
 from detector.api.train_config import last_checkpoint, train_config
 from detector.core.checking import checked
 from detector.core.console import command_line, say
+from detector.zoo.model_files import portable
 
 if TYPE_CHECKING:
     from detector.training.run import TrainedRun
@@ -29,7 +30,7 @@ def train(**keys: Any) -> "TrainedRun":
         from detector.training.settings import TrainSettings
 
         settings = checked(with_objects(config), TrainSettings)
-        weights = settings.weights and str(settings.weights.absolute())
+        weights = settings.weights and portable(settings.weights)
         saved = without_objects(config) | data.portable() | {"weights": weights, "out": None, "resume": None}
         run = fit(settings, saved, training_data, source, data.portable(), renamed_classes=data.rename_classes)
     say(f"Best mAP50-95 {run.map:.3f}, mAP50 {run.map50:.3f}. Wrote {run.best} and {run.folder / 'report.html'}")

@@ -8,7 +8,7 @@ import yaml
 
 from detector.api.config import BY_CLASS_KEYS, Composer, Layer
 from detector.api.data import DataKeys, saved_keys
-from detector.api.load import model_file
+from detector.zoo.model_files import model_file, portable
 from detector.api.objects import require_approved, without_lost_objects, without_objects
 from detector.coding import build_coder
 from detector.core.checking import checked, plain
@@ -143,7 +143,7 @@ def _resumed(composer: Composer, folder: Path, keys: Config) -> tuple[Config, "C
     typed = _typed(composer, {key: value for key, value in keys.items() if key not in ignored})
     typed = Layer(nested({path: value for path, value in leaves(typed.values) if value is not None}), typed.choices)
     if "weights" in typed.values:
-        typed.values["weights"] = str(checked(typed.values["weights"], Path, "weights").absolute())
+        typed.values["weights"] = portable(checked(typed.values["weights"], Path, "weights"))
     kept = without_lost_objects(saved, typed.values | typed.choices)
     require_approved(kept, folder / CONFIG)
     config, _ = composer.compose(typed, _saved(composer, kept))

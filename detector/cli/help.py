@@ -49,7 +49,8 @@ FLAGS = """Flags:
 def overview() -> str:
     commands = "\n".join(f"  {name:<10} {summary}" for name, (summary, *_) in COMMANDS.items())
     return (
-        f"Usage: detector COMMAND [key=value ...]\n\n{commands}\n\n"
+        f"Usage: detector COMMAND [key=value ...]\n\n{commands}\n"
+        "  models     List the published detectors that model= and weights= take by name.\n\n"
         "For a command's keys and examples: detector COMMAND --help\nFor a first run: detector train head=yolo"
     )
 

@@ -1,6 +1,8 @@
 """A command's words and Hydra's flags, as a run, a sweep or a printed config."""
 
 import argparse
+import sys
+from contextlib import redirect_stdout
 from collections.abc import Sequence
 from typing import NoReturn
 
@@ -48,4 +50,5 @@ def _config(command: str, texts: dict[str, str]) -> dict[str, object]:
         return compose(command, _keys(texts))
     from detector.api.train_config import train_config
 
-    return train_config(_keys(texts))[0]
+    with redirect_stdout(sys.stderr):  # only the YAML goes to a pipe
+        return train_config(_keys(texts))[0]

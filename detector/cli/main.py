@@ -44,8 +44,12 @@ def _dispatch(command: str = "--help", *words: str) -> None:
         from importlib.metadata import version
 
         print("detector", version("detector"))
+    elif command == "models":
+        from detector.cli.models import show_models
+
+        show_models(words)
     else:
-        require_choice("command", command, COMMANDS)
+        require_choice("command", command, [*COMMANDS, "models"])
         if {"-h", "--help"} & set(words):
             say(command_help(command))
             return

@@ -1,0 +1,1 @@
+"""Published detectors by name, and their checked downloads."""
