@@ -11,9 +11,9 @@ from detector.core.card import Count, Size
 from detector.core.checking import checked
 from detector.core.console import say, show_table
 from detector.core.errors import InputError
-from detector.zoo.model_files import is_export, model_file
 from detector.runtime.options import PredictOptions
 from detector.runtime.timing import Timing, time_predictor
+from detector.zoo.model_files import is_export, model_file
 
 
 @dataclass(frozen=True)

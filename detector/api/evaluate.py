@@ -9,7 +9,6 @@ import numpy as np
 from detector.api.config import configure
 from detector.api.data import DataKeys, for_model
 from detector.api.load import MODEL_KEY, load_configured
-from detector.zoo.model_files import model_file
 from detector.core.checking import checked
 from detector.core.console import command_line, say, show_table, track
 from detector.core.errors import InputError
@@ -17,6 +16,7 @@ from detector.core.files import output_folder, write_json
 from detector.datasets.splits import choose_split
 from detector.evaluation.metrics import Metrics, has_objects, measure
 from detector.runtime.options import PredictOptions
+from detector.zoo.model_files import model_file
 
 MOST_ROWS = 20
 

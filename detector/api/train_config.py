@@ -8,13 +8,13 @@ import yaml
 
 from detector.api.config import BY_CLASS_KEYS, Composer, Layer
 from detector.api.data import DataKeys, saved_keys
-from detector.zoo.model_files import model_file, portable
 from detector.api.objects import require_approved, without_lost_objects, without_objects
 from detector.coding import build_coder
 from detector.core.checking import checked, plain
 from detector.core.errors import InputError, first_line
 from detector.core.nested import Config, leaves, nested
 from detector.datasets.generated import BUILTIN
+from detector.zoo.model_files import model_file, portable
 
 if TYPE_CHECKING:
     from detector.models.checkpoint import Checkpoint

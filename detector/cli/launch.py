@@ -2,8 +2,8 @@
 
 import argparse
 import sys
-from contextlib import redirect_stdout
 from collections.abc import Sequence
+from contextlib import redirect_stdout
 from typing import NoReturn
 
 import yaml

@@ -64,7 +64,9 @@ def _download(url: str, file: Path, sha256: str) -> None:
     draft = file.with_name(f".draft-{file.name}")
     try:
         with urlopen(url, timeout=TIMEOUT) as response, draft.open("wb") as output, progress_bar() as bar:
-            task = bar.add_task(f"{file.name} (KiB)", total=int(response.headers.get("Content-Length", 0)) >> 10 or None)
+            task = bar.add_task(
+                f"{file.name} (KiB)", total=int(response.headers.get("Content-Length", 0)) >> 10 or None
+            )
             while chunk := response.read(CHUNK):
                 output.write(chunk)
                 bar.update(task, completed=output.tell() >> 10)

@@ -49,7 +49,7 @@ def _is_yolox(file: Path) -> bool:
     height, width = backend.fixed_size or (416, 416)
     shapes = [np.shape(each.stored) for each in backend.run(np.zeros((1, height, width, 3), np.uint8)).values()]
     cells = sum((height // stride) * (width // stride) for stride in YOLOX_STRIDES)
-    return len(shapes) == 1 and len(shapes[0]) == 3 and shapes[0][1] == cells
+    return len(shapes) == 1 and len(shapes[0]) == 3 and shapes[0][1] == cells != shapes[0][2]  # YOLOv8's are columns
 
 
 def _local(path: Path) -> Path:
