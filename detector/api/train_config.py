@@ -11,6 +11,7 @@ from detector.api.data import DataKeys, saved_keys
 from detector.api.objects import require_approved, without_lost_objects, without_objects
 from detector.coding import build_coder
 from detector.core.checking import checked, plain
+from detector.core.console import warn
 from detector.core.errors import InputError, first_line
 from detector.core.nested import Config, leaves, nested
 from detector.datasets.generated import BUILTIN
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from detector.models.checkpoint import Checkpoint
 
 CONFIG = "config.yaml"
+DEFAULT_START = "yolox-nano"  # its licence must be a permissive one
 PARTS = ("backbone", "neck", "head")
 PYRAMID = 3  # a neck that gives this many strides suits any head
 # What a resumed run may change. Anything else would make it another run.
@@ -57,9 +59,13 @@ def _new(composer: Composer, keys: Config, repeated: Config) -> tuple[Config, "C
 
     # With the default parts taken away, what is left is what the user asked for.
     no_parts = Layer({"head": {"neck": None}}, dict.fromkeys(PARTS))
-    asked, picked = composer.unchecked(typed, [no_parts, *experiment, *from_file], ("data", "weights", "qat"))
-    source, qat = _read_weights(asked["weights"]), checked(asked["qat"], bool, "qat")
-    is_demo = asked["data"] in (None, BUILTIN) and not qat and not experiment
+    wanted = ("data", "weights", "pretrained", "qat")
+    asked, picked = composer.unchecked(typed, [no_parts, *experiment, *from_file], resolve=wanted)
+    qat, own_data = checked(asked["qat"], bool, "qat"), asked["data"] not in (None, BUILTIN)
+    is_demo = not (own_data or qat or experiment)
+    has_no_start = asked["weights"] is None and asked["pretrained"] is True and "backbone" not in asked
+    weights = _default_start() if own_data and has_no_start and not qat else asked["weights"]
+    source = _read_weights(weights)
 
     # The order of precedence. Each wins over the defaults and those before it, and typed keys win over all.
     layers: list[Layer | str] = [
@@ -72,7 +78,16 @@ def _new(composer: Composer, keys: Config, repeated: Config) -> tuple[Config, "C
     config, chosen = composer.compose(typed, [*layers, _neck(composer, typed, layers, asked)])
     config["head"]["neck"] = config["neck"].get("name")
     data = BUILTIN if config["data"] is None else config["data"]
-    return config | {"data": data, "chosen": chosen | {"experiment": name}}, source
+    return config | {"data": data, "weights": weights, "chosen": chosen | {"experiment": name}}, source
+
+
+def _default_start() -> str | None:
+    try:
+        model_file(Path(DEFAULT_START))
+    except InputError as error:
+        warn(f"{error} This run starts from an ImageNet backbone instead of {DEFAULT_START}.")
+        return None
+    return DEFAULT_START
 
 
 def _neck(composer: Composer, typed: Layer, layers: list[Layer | str], asked: Config) -> Layer:

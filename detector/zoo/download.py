@@ -20,10 +20,6 @@ TIMEOUT = 8  # seconds of silence, while connecting or reading
 CHUNK = 1 << 16
 
 
-class Unavailable(InputError):
-    """A published file is not on disk, and could not be downloaded whole."""
-
-
 def fetch(model: Published) -> Path:
     _say_licence_once(model)
     if file := on_disk(model):
@@ -35,7 +31,7 @@ def fetch(model: Published) -> Path:
             if not on_disk(model):  # another process may have been quicker
                 _download(url, file, model.sha256)
     except (OSError, HTTPException, ValueError) as error:
-        raise Unavailable(
+        raise InputError(
             f"Could not download {url}: {first_line(error)}\n"
             f"Try again, or put {model.file_name} in a folder and name that in the environment variable {OWN_FOLDER}."
         ) from None
@@ -64,9 +60,8 @@ def _download(url: str, file: Path, sha256: str) -> None:
     draft = file.with_name(f".draft-{file.name}")
     try:
         with urlopen(url, timeout=TIMEOUT) as response, draft.open("wb") as output, progress_bar() as bar:
-            task = bar.add_task(
-                f"{file.name} (KiB)", total=int(response.headers.get("Content-Length", 0)) >> 10 or None
-            )
+            size = int(response.headers.get("Content-Length", 0))
+            task = bar.add_task(f"{file.name} (KiB)", total=size >> 10 or None)
             while chunk := response.read(CHUNK):
                 output.write(chunk)
                 bar.update(task, completed=output.tell() >> 10)

@@ -11,10 +11,11 @@ from pathlib import Path
 import pytest
 
 import detector
+from detector.api.train_config import DEFAULT_START, train_config
 from detector.cli.main import main
 from detector.zoo import download
 from detector.zoo.catalogue import catalogue, find_published
-from detector.zoo.download import Unavailable, fetch
+from detector.zoo.download import fetch
 from detector.zoo.model_files import model_file, portable
 
 CONTENT = bytes(range(256)) * 1000
@@ -59,14 +60,14 @@ def test_a_file_is_downloaded_once_however_many_ask_and_again_if_damaged(server,
 @pytest.mark.parametrize(("spoil", "cause"), [(lambda file: file.write_bytes(b"x"), "SHA-256"), (Path.unlink, "404")])
 def test_a_bad_download_is_refused_and_leaves_nothing(server, cache, spoil, cause):
     spoil(server.file)
-    with pytest.raises(Unavailable, match=f"(?s){cause}.*DETECTOR_WEIGHTS"):
+    with pytest.raises(detector.InputError, match=f"(?s){cause}.*DETECTOR_WEIGHTS"):
         fetch(MODEL)
     assert not [file for file in cache.iterdir() if file.suffix != ".lock"]
 
 
 def test_a_silent_host_times_out(monkeypatch):
     monkeypatch.setattr(download, "TIMEOUT", 0.05)
-    with socket.create_server(("127.0.0.1", 0)) as silent, pytest.raises(Unavailable, match="timed out"):
+    with socket.create_server(("127.0.0.1", 0)) as silent, pytest.raises(detector.InputError, match="timed out"):
         monkeypatch.setenv("DETECTOR_MIRROR", f"http://127.0.0.1:{silent.getsockname()[1]}")
         fetch(MODEL)
 
@@ -94,6 +95,30 @@ def test_the_published_yolov5n_passes_its_pin_and_loads_by_name(server, shared_d
     assert main(["models"]) == 0
     table = capsys.readouterr().out
     assert re.search(r"yolov5n .* 28.0 .*AGPL-3.0 +yes", table) and re.search(r"yolov5s .* no", table)
+
+
+def test_the_default_start_is_a_permissive_detector_that_any_head_can_sit_on(shared_data, monkeypatch):
+    monkeypatch.setenv("DETECTOR_WEIGHTS", str(shared_data / "weights"))
+    assert find_published(DEFAULT_START).licence == "Apache-2.0"
+    default, source = train_config({"data": "photos"})
+    assert (default["weights"], default["head"]["name"], source.path.name) == ("yolox-nano", "yolox", "yolox_nano.onnx")
+    other, _ = train_config({"data": "photos", "head": "gridbox"})
+    assert other["head"]["name"] == "gridbox"
+    assert (other["backbone"], other["neck"]) == (default["backbone"], default["neck"])
+
+
+def test_without_the_default_start_a_run_says_so_and_its_repeat_does_not_try_again(capsys):
+    config, source = train_config({"data": "photos"})
+    assert "ImageNet backbone instead" in capsys.readouterr().err
+    assert (config["weights"], source) == (None, None) and config["backbone"]["name"].startswith("mobilenetv2")
+    assert train_config(config)[0]["backbone"] == config["backbone"] and not capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    "keys", [{"data": "builtin"}, {"pretrained": False}, {"pretrained": "a.safetensors"}, {"backbone": "mobilenetv2"}]
+)
+def test_some_runs_never_ask_for_the_default_start(server, keys):
+    assert train_config({"data": "photos"} | keys)[1] is None and not server.requests
 
 
 def test_every_name_has_a_pin_of_its_own():
