@@ -2,7 +2,7 @@
 PYTHON ?= python3
 RUN := .venv/bin/python -m
 
-.PHONY: demo test
+.PHONY: demo test test-lowest
 
 demo: .venv/installed
 	rm -rf runs/demo
@@ -17,6 +17,14 @@ test: .venv/installed
 	$(RUN) mypy
 	.venv/bin/lint-imports
 	$(RUN) pytest
+
+# The tests, on the lowest version of each dependency that pyproject.toml allows.
+LOWEST ?= .venv-lowest
+test-lowest: .venv/installed
+	$(RUN) pip install --quiet uv
+	$(PYTHON) -m venv --without-pip $(LOWEST)
+	$(RUN) uv pip install --quiet --python $(LOWEST) --resolution lowest-direct --upgrade --editable '.[dev]'
+	$(LOWEST)/bin/python -m pytest
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv

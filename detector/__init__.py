@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from detector.api.evaluate import evaluate
     from detector.api.export import export
     from detector.api.load import load
+    from detector.api.network import network
     from detector.api.predict import predict
     from detector.api.train import train
     from detector.core.detections import Detections
@@ -26,6 +27,7 @@ __all__ = [
     "evaluate",
     "export",
     "load",
+    "network",
     "predict",
     "train",
 ]
