@@ -9,8 +9,8 @@ iou: null             # NMS's threshold. This and the next three default to the 
 eps: null             # DBSCAN's neighbours lie within this 1 - IoU
 min_coverage: null    # the summed score that a DBSCAN cluster needs
 max_detections: null
-tta: false
-tta_scales: [1.0, 0.83, 0.67]
+tta: null             # test-time augmentation: off, unless one of the next two is given
+tta_scales: null      # [1.0, 0.83, 0.67]
 tta_flips: null       # none, lr or ud for each scale; by default every second view is lr
-tile: null            # true for a model trained with tile=true
+tile: null            # on for a model trained with tile=true, or when tile_scale is given
 tile_scale: null      # input pixels per image pixel in a tile

@@ -29,7 +29,8 @@ def benchmark(**keys: Any) -> Timing:
     own, options = checked(config, _Keys), checked(config, PredictOptions)
     if own.profile and is_export(model_file(own.model)):
         raise InputError(f"profile=true needs a checkpoint, and {own.model} is an export.")
-    paths = [source.path for source in sources_of(config["source"]) if not source.is_video]
+    sources, _ = sources_of(config["source"])
+    paths = [source.path for source in sources if not source.is_video]
     if not paths:
         raise InputError(f"The source {config['source']} holds no images, and benchmark does not time videos.")
 

@@ -1,6 +1,6 @@
 """detector.evaluate"""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +12,9 @@ from detector.api.load import MODEL_KEY, load_configured
 from detector.core.checking import checked
 from detector.core.console import command_line, say, show_table, track
 from detector.core.errors import InputError
-from detector.core.files import output_folder, write_json
+from detector.core.outputs import Outputs
 from detector.datasets.splits import choose_split
-from detector.evaluation.metrics import Metrics, has_objects, measure
+from detector.evaluation.metrics import EVALUATION_CONFIDENCE, Metrics, has_objects, measure, with_room_for
 from detector.runtime.options import PredictOptions
 from detector.zoo.model_files import model_file
 
@@ -36,16 +36,24 @@ def evaluate(**keys: Any) -> Metrics:
         checked(config | {"classes": None}, DataKeys),
     )
     predictor = load_configured(config)
+    if isinstance(options.confidence, dict):  # the other classes must not rise to prediction's threshold
+        options = replace(
+            options, confidence=dict.fromkeys(predictor.class_names, EVALUATION_CONFIDENCE) | options.confidence
+        )
     plan = predictor.plan(options)
     model = model_file(checked(config["model"], Path, "model"))
     samples = choose_split(for_model(data, predictor.card, model, own.split), own.split)
     if not has_objects(samples):
         raise InputError(f"The {own.split} split of {data.data} has no objects of this model's classes.")
+    if options.max_detections is None:
+        plan = replace(plan, merging=with_room_for(samples, plan.merging))
+    outputs = Outputs.create(own.out, "evaluate")
+    path = outputs.folder / "metrics.json"
+    outputs.require_replaceable([path])
 
     found = list(track(predictor.stream([sample.path for sample in samples], plan), "Evaluating", len(samples)))
     metrics = measure(samples, found, predictor.class_names, np.flatnonzero(plan.thresholds <= 1).tolist())
-    path = output_folder(own.out, "evaluate") / "metrics.json"
-    write_json(path, metrics.summary())
+    outputs.write_json(path, metrics.summary())
 
     rows = [
         (name, f"{ap:.4f}", f"{metrics.by_class_50[name]:.4f}")

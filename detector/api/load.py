@@ -12,8 +12,9 @@ from detector.core.checking import checked, plain
 from detector.core.errors import InputError
 from detector.core.parallel import core_count
 from detector.runtime.backends.base import SIZE_MULTIPLE
-from detector.runtime.exported import load_exported, with_class_names
+from detector.runtime.exported import load_exported
 from detector.runtime.predictor import Predictor
+from detector.runtime.verification import verified_predictor
 from detector.zoo.model_files import is_export, model_file
 
 MODEL_KEY = {"model": "a .ckpt, .pt, .onnx or .tflite file, or a name from `detector models`"}
@@ -33,7 +34,21 @@ def load(
     threads: int | None = None,
     class_names: Sequence[str] | None = None,
 ) -> Predictor:
-    """Open a checkpoint, a YOLOv5 .pt, or an ONNX or TFLite file. Nothing in the file is ever run as code."""
+    """Open a checkpoint, a YOLOv5 .pt, or an ONNX or TFLite file. Nothing in the file is ever run as code.
+
+    Args:
+        model: The file, or a run's folder, which stands for its best checkpoint.
+        image_size: The input's side, or its height and width. By default, the model's own.
+        threads: How many cores the network may use. By default, all.
+        class_names: Names for a file that has none, or in place of its own.
+
+    Returns:
+        A model with `predict` and `predict_all`, which may be called from several threads.
+
+    Example:
+        >>> model = detector.load("best-int8.tflite", threads=2)
+        >>> found = model.predict("street.jpg")
+    """
     return load_configured(
         plain({"model": model, "image_size": image_size, "threads": threads, "class_names": class_names})
     )
@@ -47,13 +62,13 @@ def load_configured(config: Mapping[str, Any]) -> Predictor:
     if not find_spec("torch"):
         raise InputError(f"Opening {path} needs the full install, with torch. Export it there, and bring the export.")
 
-    import torch
-
     from detector.models.checkpoint import read_checkpoint
+    from detector.models.thread_limit import ThreadLimited
     from detector.quantization.inference import checkpoint_predictor
 
-    if keys.threads:
-        torch.set_num_threads(keys.threads)
     checkpoint = read_checkpoint(path)
     card = replace(checkpoint.card, image_size=round_up(size or checkpoint.card.image_size, SIZE_MULTIPLE))
-    return checkpoint_predictor(checkpoint, with_class_names(card, keys.class_names, path))
+    backend = checkpoint_predictor(checkpoint, card).backend
+    if keys.threads:
+        backend = ThreadLimited(backend, keys.threads)
+    return verified_predictor(path, backend, card, keys.class_names)

@@ -3,6 +3,8 @@
 import colorsys
 from collections.abc import Sequence
 from functools import lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 import cv2
 import numpy as np
@@ -11,7 +13,11 @@ from detector.core.detections import Detections
 from detector.core.errors import InputError
 from detector.core.placement import Placement
 
-BUILTIN_FONT = "sans"  # OpenCV's own, which has Latin and Cyrillic
+if TYPE_CHECKING:
+    from PIL.ImageFont import FreeTypeFont
+
+BUILTIN_FONT = "sans"
+BUILTIN_FONT_FILE = Path(__file__).with_name("fonts") / "DejaVuSans.ttf"  # Pillow's own has no Cyrillic
 GOLDEN_RATIO = 0.618034
 Colour = tuple[int, int, int]
 
@@ -61,21 +67,20 @@ def contact_sheet(images: Sequence[np.ndarray], columns: int, side: int = 400) -
 
 
 @lru_cache
-def load_font(name: str) -> cv2.FontFace:
-    if name != BUILTIN_FONT:
-        from PIL import ImageFont
+def load_font(name: str, size: int = 10) -> "FreeTypeFont":
+    from PIL.ImageFont import FreeTypeFont
 
-        try:
-            ImageFont.FreeTypeFont(name)  # OpenCV would take any file
-        except OSError:
-            raise InputError(f"font={name} is not a TrueType or OpenType file that can be read.") from None
-    return cv2.FontFace(name)
+    try:
+        return FreeTypeFont(BUILTIN_FONT_FILE if name == BUILTIN_FONT else Path(name).expanduser(), size)
+    except OSError:
+        raise InputError(f"font={name} is not a TrueType or OpenType file that can be read.") from None
 
 
 @lru_cache(maxsize=1024)
 def _tag(text: str, colour: Colour, size: int, font_name: str) -> np.ndarray:
-    font = load_font(font_name)
-    width = cv2.getTextSize((0, 0), text, (0, 0), font, size)[2]
-    tag = np.full((round(size * 1.3), width + 4, 3), colour, np.uint8)
-    cv2.putText(tag, text, (2, size), (0, 0, 0), font, size)
-    return tag
+    from PIL import Image, ImageDraw
+
+    font, line = load_font(font_name, size), " ".join(text.splitlines())
+    tag = Image.new("RGB", (round(font.getlength(line)) + 4, round(size * 1.3)), colour)
+    ImageDraw.Draw(tag).text((2, size), line, "black", font, anchor="ls")
+    return np.asarray(tag)

@@ -13,6 +13,7 @@ from detector.core.console import warn
 from detector.core.errors import InputError
 from detector.runtime.backends.base import SIZE_MULTIPLE
 from detector.runtime.predictor import Predictor
+from detector.runtime.verification import verified_predictor
 
 if TYPE_CHECKING:
     from detector.runtime.backends.litert import LiteRtBackend
@@ -46,22 +47,12 @@ def load_exported(
     size = backend.fixed_size or (round_up(image_size, SIZE_MULTIPLE) if image_size else None)
     if METADATA_KEY in backend.metadata:
         card = parse_card(backend.metadata[METADATA_KEY], path)
-        card = replace(card, image_size=size or card.image_size)
+        card = replace(card, image_size=size or round_up(card.image_size, SIZE_MULTIPLE))
     else:
         card = _recognise(path, backend, size or YOLOV5_SIZE)
         if class_names is None and card.class_names == _numbered(len(card.class_names)):
             warn(f"{path} does not name its classes, so they are numbered. Name them with class_names=[...].")
-    return Predictor(backend, with_class_names(card, class_names, path))
-
-
-def with_class_names(card: ModelCard, names: Sequence[str] | None, path: Path) -> ModelCard:
-    if names is None:
-        return card
-    if len(names) != len(card.class_names):
-        raise InputError(f"{path} has {len(card.class_names)} classes, but class_names lists {len(names)}.")
-    renamed = dict(zip(card.class_names, names, strict=True))
-    thresholds = {renamed[name]: value for name, value in card.thresholds.items()}
-    return replace(card, class_names=tuple(names), thresholds=thresholds)
+    return verified_predictor(path, backend, card, class_names)
 
 
 def _recognise(path: Path, backend: "OnnxBackend | LiteRtBackend", size: Size) -> ModelCard:

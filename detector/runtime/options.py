@@ -1,8 +1,8 @@
 """What a user can ask of a prediction, and what that comes to for a given model."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Annotated, Self, TypeVar
+from typing import Annotated, Self, TypedDict, TypeVar
 
 import msgspec
 import numpy as np
@@ -12,7 +12,25 @@ from detector.core.errors import InputError, require_choice
 from detector.runtime.postprocessing.tta import FLIPS, SCALES, Flip, Scale, View
 
 DEFAULT_CONFIDENCE = 0.25
+NO_LIMIT = 1 << 40
 Value = TypeVar("Value")
+
+
+class PredictKeys(TypedDict, total=False):
+    """`PredictOptions` as a caller writes them."""
+
+    confidence: float | Mapping[str, float] | None
+    classes: str | int | Sequence[str | int] | None
+    merge: MergeMethod | Mapping[str, MergeMethod] | None
+    iou: float | None
+    eps: float | None
+    min_coverage: float | None
+    max_detections: int | None
+    tta: bool | None
+    tta_scales: Sequence[float] | None
+    tta_flips: Sequence[Flip] | None
+    tile: bool | None
+    tile_scale: float | None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,8 +44,8 @@ class PredictOptions:
     eps: Annotated[float, msgspec.Meta(gt=0, lt=1)] | None = None
     min_coverage: Positive | None = None
     max_detections: Count | None = None
-    tta: bool = False
-    tta_scales: Annotated[tuple[Scale, ...], msgspec.Meta(min_length=1)] = SCALES
+    tta: bool | None = None
+    tta_scales: Annotated[tuple[Scale, ...], msgspec.Meta(min_length=1)] | None = None
     tta_flips: tuple[Flip, ...] | None = None
     tile: bool | None = None
     tile_scale: Annotated[float, msgspec.Meta(gt=0, le=8)] | None = None
@@ -42,6 +60,11 @@ class Plan:
     tile: bool
     tile_scale: float | None
 
+    @property
+    def unmerged(self) -> np.ndarray:
+        """For each class, whether it has merge=none."""
+        return np.broadcast_to(np.array(self.methods or self.merging.method) == "none", self.thresholds.shape)
+
     @classmethod
     def of(cls, options: PredictOptions, card: ModelCard, fixed_shape: bool) -> Self:
         names = card.class_names
@@ -52,15 +75,38 @@ class Plan:
             thresholds[np.isin(np.arange(len(names)), wanted, invert=True)] = 2
 
         methods = _by_class(options.merge, names, [card.merging.method] * len(names))
-        if card.target == "detections" and set(methods) != {"nms"}:
-            raise InputError("This file does its own NMS. For another merge=, export with target=raw.")
         given = {key: getattr(options, key) for key in ("iou", "eps", "min_coverage", "max_detections")}
+        if set(methods) == {"none"}:
+            given["max_detections"] = options.max_detections or NO_LIMIT
         merging = replace(card.merging, method=methods[0], **{k: v for k, v in given.items() if v is not None})
+        if card.target == "detections" and (set(methods) != {"nms"} or merging.iou > card.merging.iou):
+            raise InputError(
+                f"This file does its own NMS, at iou={card.merging.iou}. "
+                "For a higher iou= or another merge=, export with target=raw."
+            )
 
-        tile = card.tile_scale is not None if options.tile is None else options.tile
-        views = _views(options, fixed_shape) if options.tta else ()
+        tile_scale = options.tile_scale or card.tile_scale
+        tile = tile_scale is not None if options.tile is None else options.tile
+        tta = bool(options.tta_scales or options.tta_flips) if options.tta is None else options.tta
+        _require_effect(options, set(methods), tta, tile)
         by_class = methods if len(set(methods)) > 1 else None
-        return cls(thresholds, merging, by_class, views, tile, options.tile_scale or card.tile_scale)
+        return cls(thresholds, merging, by_class, _views(options, fixed_shape) if tta else (), tile, tile_scale)
+
+
+def _require_effect(options: PredictOptions, methods: set[MergeMethod], tta: bool, tile: bool) -> None:
+    clusters = bool(methods & {"dbscan", "hybrid"})
+    suppresses = bool(methods & {"nms", "hybrid"}) or (clusters and (tta or tile))  # views and tiles meet in NMS
+    conditions = {
+        "iou": (suppresses, "merge=nms or merge=hybrid"),
+        "eps": (clusters, "merge=dbscan or merge=hybrid"),
+        "min_coverage": (clusters, "merge=dbscan or merge=hybrid"),
+        "tta_scales": (tta, "tta=true"),
+        "tta_flips": (tta, "tta=true"),
+        "tile_scale": (tile, "tile=true"),
+    }
+    for key, (is_met, condition) in conditions.items():
+        if getattr(options, key) is not None and not is_met:
+            raise InputError(f"{key}= has no effect without {condition}. Set that, or leave out {key}=.")
 
 
 def _by_class(given: Value | Mapping[str, Value] | None, names: tuple[str, ...], defaults: list[Value]) -> list[Value]:
@@ -81,7 +127,7 @@ def _class_id(name: str | int, names: tuple[str, ...]) -> int:
 
 
 def _views(options: PredictOptions, fixed_shape: bool) -> tuple[View, ...]:
-    scales = options.tta_scales
+    scales = options.tta_scales or SCALES
     flips = options.tta_flips or tuple(FLIPS[index % 2] for index in range(len(scales)))
     if len(flips) != len(scales):
         raise InputError(f"tta_flips needs one of none, lr or ud for each of the {len(scales)} tta_scales.")

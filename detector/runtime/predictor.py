@@ -1,11 +1,11 @@
 """The one path from an image to boxes: place, run, decode, merge, map back."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, fields, replace
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, fields
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias, Unpack
 
 import numpy as np
 
@@ -14,12 +14,12 @@ from detector.core import boxes as geometry
 from detector.core.card import ModelCard, Size
 from detector.core.checking import checked, plain
 from detector.core.detections import Detections
-from detector.core.errors import require_choice
+from detector.core.errors import InputError, require_choice
 from detector.core.images import read_image, read_reduced, to_rgb
 from detector.core.parallel import batched, map_ahead
 from detector.core.placement import Placement, scaled
 from detector.runtime.backends.base import Backend
-from detector.runtime.options import Plan, PredictOptions
+from detector.runtime.options import Plan, PredictKeys, PredictOptions
 from detector.runtime.postprocessing import tiling
 from detector.runtime.postprocessing.merging import fuse, merge
 from detector.runtime.postprocessing.readers import build_reader
@@ -27,6 +27,7 @@ from detector.runtime.postprocessing.readers import build_reader
 if TYPE_CHECKING:
     from PIL.Image import Image
 
+ImageLike: TypeAlias = "str | os.PathLike[str] | np.ndarray | Image"
 OPTION_NAMES = [field.name for field in fields(PredictOptions)]
 # Below this scale a JPEG is shrunk while it is decoded. Above it the gain is small, and not worth
 # a file's boxes differing in the last digits from those of the same pixels in an array.
@@ -53,36 +54,64 @@ def read_frame(path: Path, card: ModelCard) -> Frame:
 
 
 class Predictor:
-    """A loaded model. One instance may be called from several threads."""
+    """A loaded model, as `detector.load` gives it. One instance may be called from several threads."""
 
-    def __init__(self, backend: Backend, card: ModelCard) -> None:
+    def __init__(self, backend: Backend, card: ModelCard, name: str = "The model") -> None:
         self.backend = backend
         self.card = card
-        self._read = build_reader(card, backend.channels_last)
-        # glibc keeps freed blocks as large as the largest it has freed, so no image has to fault its pages in anew.
-        np.empty(30 << 20, np.uint8)
+        self._name = name
+        self._reader = build_reader(card, backend.channels_last)
 
     @property
     def class_names(self) -> list[str]:
+        """The name of each class id."""
         return list(self.card.class_names)
 
     @property
     def image_size(self) -> Size:
+        """The height and width of the network's input."""
         return self.card.image_size
 
     @cached_property
     def streaming(self) -> "Predictor":
         """The same model, for two threads at once: one decodes and merges while the other is in the network."""
-        return Predictor(self.backend.for_two_callers(), self.card)
+        return Predictor(self.backend.for_two_callers(), self.card, self._name)
 
-    def predict(self, image: "str | os.PathLike[str] | np.ndarray | Image", **options: Any) -> Detections:
-        """Find the objects in an image file, an RGB array or a PIL image. Options are `detector predict`'s."""
+    def predict(self, image: ImageLike, **options: Unpack[PredictKeys]) -> Detections:
+        """Find the objects in one image.
+
+        Args:
+            image: A file's path, a PIL image, or an RGB or grey array of uint8 or uint16.
+            **options: The keys of `detector predict` that shape a result, such as `confidence`, `classes` and `tile`.
+
+        Returns:
+            The boxes in the image's pixels, with their scores and class ids, best first.
+
+        Example:
+            >>> model = detector.load("best.onnx")
+            >>> found = model.predict("street.jpg", confidence=0.4, classes=["person"])
+            >>> for box, class_id in zip(found.boxes, found.class_ids):
+            ...     print(model.class_names[class_id], box)
+        """
         plan = self.plan(_checked_options(options))
         return self.detect([self.frame(image, plan)], plan)[0]
 
-    def predict_all(self, images: Iterable[Any], **options: Any) -> Iterator[Detections]:
-        """`predict` for each image in turn, in batches and in constant memory."""
-        return self.stream(images, self.plan(_checked_options(options)))
+    def predict_all(self, images: Iterable[ImageLike], **options: Unpack[PredictKeys]) -> Iterator[Detections]:
+        """Find the objects in each image in turn, in batches and in constant memory.
+
+        Args:
+            images: Anything that `predict` takes, in a list or a generator, which may reuse its buffer.
+                An image by itself counts as a list of one.
+            **options: As for `predict`.
+
+        Returns:
+            An iterator with one result for each image, in their order.
+
+        Example:
+            >>> for found in model.predict_all(sorted(Path("photos").glob("*.jpg"))):
+            ...     print(len(found))
+        """
+        return self.stream([images] if _is_one_image(images) else images, self.plan(_checked_options(options)))
 
     def plan(self, options: PredictOptions) -> Plan:
         return Plan.of(options, self.card, fixed_shape=self.backend.fixed_size is not None)
@@ -93,18 +122,25 @@ class Predictor:
         def detect(batch: list[Any]) -> list[Detections]:
             return streaming.detect([self.frame(image, plan) for image in batch], plan)
 
-        for found in map_ahead(detect, batched(images, 1 if plan.tile else self.backend.batch_size), threads=2):
+        def taken(image: Any) -> Any:
+            """Images wait their turn, and by then a generator may have put the next one in the same buffer."""
+            if isinstance(image, Frame | str | os.PathLike):
+                return image
+            return self.frame(image.copy() if isinstance(image, np.ndarray) else image, plan)
+
+        batches = batched(map(taken, images), 1 if plan.tile else self.backend.batch_size)
+        for found in map_ahead(detect, batches, threads=2):
             yield from found
 
     def frame(self, image: Any, plan: Plan) -> Frame:
         if isinstance(image, Frame):
             return image
-        if isinstance(image, str | os.PathLike) and not plan.tile:
+        if not isinstance(image, str | os.PathLike):
+            pixels = to_rgb(image, self.card.pixel_range)
+        elif plan.tile:
+            pixels = read_image(Path(image), self.card.pixel_range)
+        else:
             return read_frame(Path(image), self.card)
-        pixel_range = self.card.pixel_range
-        pixels = (
-            read_image(Path(image), pixel_range) if isinstance(image, str | os.PathLike) else to_rgb(image, pixel_range)
-        )
         return Frame(pixels, pixels.shape[:2])
 
     def detect(self, frames: Sequence[Frame], plan: Plan) -> list[Detections]:
@@ -119,13 +155,14 @@ class Predictor:
         found = []
         for batch in batched(canvases, self.backend.batch_size):
             outputs = self.backend.run(np.stack(batch) if len(batch) > 1 else batch[0][None])
+            require_numbers(outputs, self._name)
             found += [self.decode(outputs, index, thresholds) for index in range(len(batch))]
         return found
 
     def decode(self, outputs: dict[str, Output], index: int, thresholds: np.ndarray) -> Detections:
         """The candidates of one image of a batch that pass their class's threshold."""
         own = {name: output.holding(output.stored[index]) for name, output in outputs.items()}
-        return _passing(self._read(own, float(thresholds.min())), thresholds)
+        return _passing(self._reader.read(own, float(thresholds.min())), thresholds)
 
     def _on_placements(
         self, images: Sequence[np.ndarray], placements: Sequence[Placement], plan: Plan
@@ -138,20 +175,13 @@ class Predictor:
         return [_mapped_back(found, placement) for found, placement in zip(merged, placements, strict=True)]
 
     def _on_views(self, canvases: Sequence[np.ndarray], plan: Plan) -> list[Detections]:
-        unmerged = "none" in (plan.methods or [plan.merging.method])
-        thresholds = (
-            plan.thresholds if unmerged else np.where(plan.thresholds > 1, 2, VIEW_CONFIDENCE * plan.thresholds)
-        )
+        thresholds = np.where(plan.unmerged | (plan.thresholds > 1), plan.thresholds, VIEW_CONFIDENCE * plan.thresholds)
         by_view = []
         for view in plan.views:
             placement = view.placement(self.card.image_size, self.backend.fixed_size is not None)
             found = self.candidates([view.paint(canvas, placement) for canvas in canvases], thresholds)
             by_view.append([each.with_boxes(view.undo(each.boxes, placement)) for each in found])
-        by_image = zip(*by_view, strict=True)
-        if unmerged:
-            return [merge(Detections.concatenate(views), plan.merging, plan.methods) for views in by_image]
-        fused = (fuse([merge(view, plan.merging, plan.methods) for view in views], plan.merging) for views in by_image)
-        return [_passing(found, plan.thresholds) for found in fused]
+        return [_fused(views, plan) for views in zip(*by_view, strict=True)]
 
     def _add_tiles(self, frame: Frame, whole: Placement, whole_view: Detections, plan: Plan) -> Detections:
         scale, canvas = plan.tile_scale or tiling.default_scale(whole.scale), self.card.image_size
@@ -166,16 +196,37 @@ class Predictor:
             crops = [frame.pixels[top:bottom, left:right] for left, top, right, bottom in batch]
             tiles += self._on_placements(crops, [placement] * len(crops), plan)
         # Each tile is merged already: what is left are the objects that two tiles both saw.
-        merging = plan.merging if plan.merging.method == "none" else replace(plan.merging, method="nms")
-        return merge(tiling.stitch(tiles, windows, whole_view, frame.size), merging)
+        stitched = tiling.stitch(tiles, windows, whole_view, frame.size, plan.merging.max_detections)
+        return merge(stitched, plan.merging, ["none" if unmerged else "nms" for unmerged in plan.unmerged])
 
 
-def _checked_options(options: dict[str, Any]) -> PredictOptions:
+def require_numbers(outputs: Mapping[str, Output], model_name: str) -> None:
+    """NaN passes no threshold, so a broken model would seem to find nothing."""
+    if any(output.stored.dtype.kind == "f" and np.isnan(output.stored.max(initial=0)) for output in outputs.values()):
+        raise InputError(f"{model_name} computes NaN in place of numbers: its weights are damaged, or overflow.")
+
+
+def _is_one_image(images: object) -> bool:
+    if isinstance(images, np.ndarray) and images.dtype.kind in "uif":
+        return images.ndim == 2 or (images.ndim == 3 and images.shape[2] <= 4)
+    return isinstance(images, str) or not (isinstance(images, Iterable) or hasattr(images, "__getitem__"))
+
+
+def _checked_options(options: Mapping[str, Any]) -> PredictOptions:
     for name in options:
         require_choice("option", name, OPTION_NAMES)
     if isinstance(options.get("classes"), str | int):
-        options["classes"] = [options["classes"]]
+        options = {**options, "classes": [options["classes"]]}
     return checked(plain(options), PredictOptions)
+
+
+def _fused(views: Sequence[Detections], plan: Plan) -> Detections:
+    """One image's boxes from each view's candidates. A class with merge=none keeps those of every view."""
+    unmerged = plan.unmerged
+    merged = [merge(view[~unmerged[view.class_ids]], plan.merging, plan.methods) for view in views]
+    fused = _passing(fuse(merged, plan.merging), plan.thresholds)
+    kept = [view[unmerged[view.class_ids]] for view in views]
+    return Detections.concatenate([fused, *kept]).best(plan.merging.max_detections)
 
 
 def _passing(found: Detections, thresholds: np.ndarray) -> Detections:

@@ -4,9 +4,10 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 from detector.core.boxes import areas, to_xywh
+from detector.core.card import Merging
 from detector.datasets.dataset import EVERY_CLASS
 from detector.evaluation.matching import analyse
-from detector.evaluation.metrics import measure
+from detector.evaluation.metrics import measure, with_room_for
 from tests.support import detections, random_boxes, sample
 
 
@@ -88,3 +89,12 @@ def test_the_confusion_matrix_and_best_threshold():
     mistakes = analyse(samples, found, 2)
     assert 0.2 < mistakes.best_confidence <= 0.8
     assert mistakes.confusion.tolist() == [[1, 1, 0], [0, 0, 1], [0, 0, 0]]
+
+
+@pytest.mark.parametrize("count", [100, 101, 256, 1500])
+def test_perfect_detections_of_a_dense_scene_score_one(count):
+    corners = np.stack(np.divmod(np.arange(count), 40), axis=1) * 10
+    boxes = np.hstack([corners, corners + 6])
+    samples = [sample(boxes, [0] * count)]
+    found = detections(boxes, np.linspace(0.9, 0.5, count)).best(with_room_for(samples, Merging()).max_detections)
+    assert measure(samples, [found], ["dot"]).map == pytest.approx(1)

@@ -1,11 +1,11 @@
 """Files that our exporter did not write: built here from ONNX's and TensorFlow's own operators."""
 
 import numpy as np
-import onnx
 import pytest
-from onnx import helper, numpy_helper
+from onnx import helper
 
 import detector
+from tests.runtime.tiny_files import constant_onnx, save_onnx
 
 NAMES = ["person", "bag", "face"]
 # Each cell averages its pixels. Class c fires on colour c, and reports a box of 35 px to every side.
@@ -24,19 +24,6 @@ def assert_finds_the_bag(path):
     found = model.predict(scene())
     assert [model.class_names[id_] for id_ in found.class_ids] == ["bag"]
     np.testing.assert_allclose(found.boxes, [[91, 27, 231, 167]], atol=1)
-
-
-def save_onnx(path, nodes, inputs, outputs, constants, metadata=None):
-    outputs = [helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, None) for name in outputs]
-    constants = [numpy_helper.from_array(np.asarray(value), name) for name, value in constants.items()]
-    model = helper.make_model(
-        helper.make_graph(nodes, "foreign", inputs, outputs, constants),
-        opset_imports=[helper.make_opsetid("", 13)],
-        ir_version=8,
-    )
-    helper.set_model_props(model, metadata or {})
-    onnx.save(model, path)
-    return path
 
 
 @pytest.mark.parametrize("order", [("cov", "bbox"), ("bbox", "cov")])
@@ -87,22 +74,10 @@ def test_peoplenet_tflite(tmp_path, dtype):
     assert_finds_the_bag(tmp_path / "peoplenet.tflite")
 
 
-def constant_onnx(path, output, metadata=None):
-    inputs = [helper.make_tensor_value_info("images", onnx.TensorProto.FLOAT, [1, 3, 64, 64])]
-    return save_onnx(
-        path,
-        [helper.make_node("Identity", ["rows"], ["output0"])],
-        inputs,
-        ["output0"],
-        {"rows": output},
-        metadata,
-    )
-
-
 def test_yolov5_onnx(tmp_path):
     rows = np.zeros((1, 252, 7), "f4")
     rows[0, 100] = 32, 32, 20, 10, 0.9, 0.1, 0.8
-    model = detector.load(constant_onnx(tmp_path / "yolov5.onnx", rows, {"names": "{0: 'cat', 1: 'dog'}"}))
+    model = detector.load(constant_onnx(tmp_path / "yolov5.onnx", {"output0": rows}, {"names": "{0: 'cat', 1: 'dog'}"}))
     found = model.predict(np.zeros((64, 128, 3), np.uint8))
     assert (model.class_names, found.class_ids.tolist(), found.boxes.tolist()) == (
         ["cat", "dog"],
@@ -114,4 +89,4 @@ def test_yolov5_onnx(tmp_path):
 
 def test_an_anchor_free_yolo_file_is_refused_rather_than_misread(tmp_path):
     with pytest.raises(detector.InputError, match="no model card"):
-        detector.load(constant_onnx(tmp_path / "yolov8.onnx", np.zeros((1, 84, 84), "f4")))
+        detector.load(constant_onnx(tmp_path / "yolov8.onnx", {"output0": np.zeros((1, 84, 84))}))

@@ -47,3 +47,15 @@ def test_fusion_averages_over_views():
     found = fuse(views, Merging())
     np.testing.assert_allclose(found.boxes, [[1, 0, 101, 100]], atol=1e-4)
     assert found.scores.tolist() == pytest.approx([0.4])
+
+
+@pytest.mark.parametrize("methods", [["nms", "dbscan"], ["none", "hybrid"]])
+def test_max_detections_holds_across_methods(methods):
+    found = detections([[10 * i, 0, 10 * i + 9, 9] for i in range(8)], np.linspace(0.9, 0.5, 8), [0, 1] * 4)
+    assert merge(found, Merging(max_detections=3), methods).boxes[:, 0].tolist() == pytest.approx([0, 10, 20])
+
+
+def test_dbscan_looks_at_as_many_candidates_as_max_detections_needs():
+    corners = np.stack(np.divmod(np.arange(400), 20), axis=1).repeat(9, axis=0) * 10
+    found = detections(np.hstack([corners, corners + 8]), np.linspace(0.9, 0.5, len(corners)))
+    assert len(merge(found, Merging("dbscan", max_detections=1200))) == 400

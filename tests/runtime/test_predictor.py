@@ -2,10 +2,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+import torch
 from PIL import Image
 
 import detector
 from detector.core.images import read_image
+from detector.models.torch_backend import TorchBackend
 from tests.support import assert_same_detections, recall, sample, val_samples
 
 
@@ -69,3 +71,13 @@ def test_tiles_find_what_the_whole_view_cannot(model, shapes):
 def test_bad_options_are_named(trained, val_images, options, message):
     with pytest.raises(detector.InputError, match=message):
         detector.load(trained("yolo")).predict(val_images[0], **options)
+
+
+def test_threads_hold_for_a_checkpoints_network_and_for_nothing_else(trained, val_images, monkeypatch):
+    usual, seen, run = torch.get_num_threads(), set(), TorchBackend.run
+    monkeypatch.setattr(TorchBackend, "run", lambda *arguments: seen.add(torch.get_num_threads()) or run(*arguments))
+    model = detector.load(trained("yolo"), threads=usual + 1)
+    assert len(list(model.predict_all(val_images[:3]))) == 3
+    with ThreadPoolExecutor(1) as new_thread:
+        assert new_thread.submit(torch.get_num_threads).result() == torch.get_num_threads() == usual
+    assert seen == {usual + 1}

@@ -37,6 +37,7 @@ MAX_IMAGE_BYTES = 1_000_000_000
 _PILLOW_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP", "JPEG2000", "AVIF", "DIB")
 _TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _TIFF_BITS_PER_SAMPLE = 258
+_JPEG_END = b"\xff\xd9"
 _JPEG_REDUCTIONS = {
     8: cv2.IMREAD_REDUCED_GRAYSCALE_8,  # Despite their names, these flags hold only the reduction.
     4: cv2.IMREAD_REDUCED_GRAYSCALE_4,
@@ -65,10 +66,13 @@ def read_reduced(
             del image  # with Pillow's copy of the pixels
             pixels = upright(as_rgb(stored, pixel_range), turn)
             return pixels, (pixels.shape[0], pixels.shape[1])
+        header_end, content = file.tell(), _content(file)
+        if content.rfind(_JPEG_END, header_end) < 0:  # OpenCV 4 would paint the missing part grey
+            raise ValueError("it is truncated or corrupt")
         height, width = header.size
         scale = scale_for(height, width)
         fitting = (flag for by, flag in _JPEG_REDUCTIONS.items() if scale * by <= 1 and height % by == width % by == 0)
-        pixels = _opencv_pixels(file, cv2.IMREAD_COLOR | cv2.IMREAD_IGNORE_ORIENTATION | next(fitting, 0))
+        pixels = _opencv_pixels(content, cv2.IMREAD_COLOR | cv2.IMREAD_IGNORE_ORIENTATION | next(fitting, 0))
     return upright(pixels, header.turn), header.size
 
 
@@ -191,7 +195,7 @@ def _is_deep_colour(image: "ImageFile") -> bool:
 def _decode(file: BinaryIO, image: "ImageFile") -> np.ndarray:
     if not _is_deep_colour(image):
         return _pillow_pixels(image)
-    return _opencv_pixels(file, cv2.IMREAD_UNCHANGED)[..., : 4 if image.has_transparency_data else 3]
+    return _opencv_pixels(_content(file), cv2.IMREAD_UNCHANGED)[..., : 4 if image.has_transparency_data else 3]
 
 
 def _pillow_pixels(image: "Image") -> np.ndarray:
@@ -203,9 +207,13 @@ def _pillow_pixels(image: "Image") -> np.ndarray:
     return np.array(image if image.mode == mode else image.convert(mode))
 
 
-def _opencv_pixels(file: BinaryIO, flags: int) -> np.ndarray:
+def _content(file: BinaryIO) -> bytes:
     file.seek(0)
-    pixels = cv2.imdecode(np.frombuffer(file.read(), np.uint8), flags)
+    return file.read()
+
+
+def _opencv_pixels(content: bytes, flags: int) -> np.ndarray:
+    pixels = cv2.imdecode(np.frombuffer(content, np.uint8), flags)
     if pixels is None:
         raise ValueError("it is truncated or corrupt")
     return cv2.cvtColor(pixels, cv2.COLOR_BGRA2RGBA if pixels.shape[2] == 4 else cv2.COLOR_BGR2RGB, dst=pixels)

@@ -1,7 +1,6 @@
 """ONNX files, run by ONNX Runtime."""
 
 import copy
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Self
 
@@ -18,38 +17,13 @@ FATAL_ONLY = 4
 CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
 
 
-class OnnxSession:
-    """What ONNX files and compiled checkpoints have in common."""
-
-    def __init__(self, model: bytes, threads: int, providers: Sequence[str], folder: Path = Path()) -> None:
-        """`folder` holds the weights that a model keeps in other files."""
-        self._model, self._threads, self._folder = model, threads, folder.absolute()
-        self._providers = [name for name in providers if name in onnxruntime.get_available_providers()]
-        self._session = self._open(threads)
-
-    def for_two_callers(self) -> Self:
-        """Two images, each on half of the cores, are done sooner than one after the other on all."""
-        twin = copy.copy(self)
-        if self._threads > 1 and self._session.get_providers() == [CPU]:
-            twin._session = self._open(self._threads // 2)
-        return twin
-
-    def _open(self, threads: int) -> onnxruntime.InferenceSession:
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = threads
-        options.log_severity_level = FATAL_ONLY
-        options.add_session_config_entry("session.model_external_initializers_file_folder_path", str(self._folder))
-        # Without this, int8 products saturate on x86 processors that lack VNNI.
-        options.add_session_config_entry("session.x64quantprecision", "1")
-        # Threads that spin on after a run take the cores from image decoding.
-        options.add_session_config_entry("session.force_spinning_stop", "1")
-        return onnxruntime.InferenceSession(self._model, options, providers=self._providers)
-
-
-class OnnxBackend(OnnxSession):
+class OnnxBackend:
     def __init__(self, path: Path, threads: int) -> None:
+        self._threads = threads
+        self._folder = path.parent.absolute()  # it holds the weights that a model keeps in other files
         try:
-            super().__init__(path.read_bytes(), threads, [CUDA, CPU], path.parent)
+            self._model = path.read_bytes()
+            self._session = self._open(threads)
         except Exception as error:  # ONNX Runtime's errors share no narrower base
             raise InputError(f"{path} is not an ONNX model that can be run: {first_line(error)}") from None
 
@@ -74,3 +48,22 @@ class OnnxBackend(OnnxSession):
             canvases = np.resize(canvases, (self._fixed_batch, *canvases.shape[1:]))
         outputs = self._session.run(None, {self._input_name: self.input_format.encode(canvases)})
         return dict(zip(self._output_names, map(Output, outputs), strict=True))
+
+    def for_two_callers(self) -> Self:
+        """Two images, each on half of the cores, are done sooner than one after the other on all."""
+        twin = copy.copy(self)
+        if self._threads > 1 and self._session.get_providers() == [CPU]:
+            twin._session = self._open(self._threads // 2)
+        return twin
+
+    def _open(self, threads: int) -> onnxruntime.InferenceSession:
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = threads
+        options.log_severity_level = FATAL_ONLY
+        options.add_session_config_entry("session.model_external_initializers_file_folder_path", str(self._folder))
+        # Without this, int8 products saturate on x86 processors that lack VNNI.
+        options.add_session_config_entry("session.x64quantprecision", "1")
+        # Threads that spin on after a run take the cores from image decoding.
+        options.add_session_config_entry("session.force_spinning_stop", "1")
+        providers = [name for name in (CUDA, CPU) if name in onnxruntime.get_available_providers()]
+        return onnxruntime.InferenceSession(self._model, options, providers=providers)

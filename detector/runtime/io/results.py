@@ -1,5 +1,6 @@
 """Writing detections as they come: detections.json, and labels for annotation tools."""
 
+import glob
 import json
 import re
 import shutil
@@ -15,10 +16,14 @@ import numpy as np
 from detector.core import boxes as geometry
 from detector.core.card import Size
 from detector.core.detections import Detections
-from detector.core.errors import InputError
-from detector.core.files import atomic, make_folder, write_text
+from detector.core.outputs import Outputs
+from detector.datasets.coco_json import CocoRecords
+from detector.datasets.dataset import Sample
+from detector.runtime.io.sources import Source
 
 DETECTIONS = "detections.json"
+SHARED_FILES = {"detections": DETECTIONS, "coco": "coco.json", "yolo": "yolo/classes.txt"}
+LABEL_FOLDERS = {"yolo": "yolo/labels", "kitti": "kitti/labels"}  # of the formats that have a file for each image
 
 
 @dataclass(frozen=True)
@@ -31,13 +36,16 @@ class Result:
     @property
     def image_name(self) -> Path:
         """For a video, the name that this frame would have if extracted."""
-        return self.name if self.frame is None else self.name.with_name(f"{self.name.stem}_{self.frame:06}.jpg")
+        return self.name if self.frame is None else _frame_name(self.name, self.frame)
+
+    @property
+    def scores(self) -> list[float]:
+        return self.found.scores.astype(float).round(5).tolist()
 
     def rows(self, boxes: np.ndarray, digits: int = 2) -> Iterator[tuple[list[float], float, int]]:
-        scores = self.found.scores.astype(float).round(5)
         return zip(
             boxes.astype(float).round(digits).tolist(),
-            scores.tolist(),
+            self.scores,
             self.found.class_ids.tolist(),
             strict=True,
         )
@@ -58,7 +66,7 @@ class _JsonItems:
 
 
 @contextmanager
-def detections_writer(folder: Path, names: Sequence[str]) -> Iterator[Write]:
+def detections_writer(outputs: Outputs, names: Sequence[str]) -> Iterator[Write]:
     def write(result: Result) -> None:
         frame = {} if result.frame is None else {"frame": result.frame}
         found = [
@@ -75,7 +83,7 @@ def detections_writer(folder: Path, names: Sequence[str]) -> Iterator[Write]:
             }
         )
 
-    with atomic(folder / DETECTIONS) as draft, draft.open("w") as file:
+    with outputs.draft(outputs.folder / DETECTIONS) as draft, draft.open("w") as file:
         items = _JsonItems(file)
         file.write("[")
         yield write
@@ -83,28 +91,24 @@ def detections_writer(folder: Path, names: Sequence[str]) -> Iterator[Write]:
 
 
 @contextmanager
-def coco_writer(folder: Path, names: Sequence[str]) -> Iterator[Write]:
+def coco_writer(outputs: Outputs, names: Sequence[str]) -> Iterator[Write]:
+    records = CocoRecords(names, digits=2)
+
     def write(result: Result) -> None:
-        images.add(
-            {
-                "id": images.count + 1,
-                "file_name": result.image_name.as_posix(),
-                "height": result.size[0],
-                "width": result.size[1],
-            }
-        )
-        for box, score, class_id in result.rows(geometry.to_xywh(result.found.boxes)):
-            ids = {"id": annotations.count + 1, "image_id": images.count, "category_id": class_id + 1}
-            annotations.add({**ids, "bbox": box, "area": round(box[2] * box[3], 2), "iscrowd": 0, "score": score})
+        found = result.found
+        sample = Sample(result.image_name, *result.size, found.boxes, found.class_ids, np.zeros(len(found), bool))
+        image, boxes = records.add(sample, result.scores)
+        images.add(image)
+        for box in boxes:
+            annotations.add(box)
 
     with (
-        atomic(folder / "coco.json") as draft,
+        outputs.draft(outputs.folder / SHARED_FILES["coco"]) as draft,
         draft.open("w") as file,
-        tempfile.TemporaryFile("w+", dir=folder) as later,
+        tempfile.TemporaryFile("w+", dir=outputs.folder) as later,
     ):
         images, annotations = _JsonItems(file), _JsonItems(later)
-        categories = [{"id": id_, "name": name} for id_, name in enumerate(names, start=1)]
-        file.write(f'{{"categories": {json.dumps(categories)},\n"images": [')
+        file.write(f'{{"categories": {json.dumps(records.categories())},\n"images": [')
         yield write
         file.write('\n],\n"annotations": [')
         later.seek(0)
@@ -113,19 +117,19 @@ def coco_writer(folder: Path, names: Sequence[str]) -> Iterator[Write]:
 
 
 @contextmanager
-def yolo_writer(folder: Path, names: Sequence[str]) -> Iterator[Write]:
+def yolo_writer(outputs: Outputs, names: Sequence[str]) -> Iterator[Write]:
     def write(result: Result) -> None:
         boxes = result.found.boxes / np.tile(result.size[::-1], 2)
         centred = np.concatenate([(boxes[:, :2] + boxes[:, 2:]) / 2, geometry.sizes(boxes)], axis=1)
         lines = [" ".join([str(id_), *(f"{value:.6f}" for value in box)]) for box, _, id_ in result.rows(centred, 6)]
-        _write_lines(folder / "yolo" / "labels" / result.image_name.with_suffix(".txt"), lines)
+        _write_lines(outputs, _label_path(outputs.folder, "yolo", result.image_name), lines)
 
-    _write_lines(folder / "yolo" / "classes.txt", [" ".join(name.splitlines()) for name in names])
+    _write_lines(outputs, outputs.folder / SHARED_FILES["yolo"], [" ".join(name.splitlines()) for name in names])
     yield write
 
 
 @contextmanager
-def kitti_writer(folder: Path, names: Sequence[str]) -> Iterator[Write]:
+def kitti_writer(outputs: Outputs, names: Sequence[str]) -> Iterator[Write]:
     """15 fields and no score, since TAO refuses a sixteenth in labels."""
     words = [re.sub(r"\s+", "_", name) for name in names]
 
@@ -134,21 +138,36 @@ def kitti_writer(folder: Path, names: Sequence[str]) -> Iterator[Write]:
             f"{words[id_]} 0 0 0 {' '.join(map(str, box))} 0 0 0 0 0 0 0"
             for box, _, id_ in result.rows(result.found.boxes)
         ]
-        _write_lines(folder / "kitti" / "labels" / result.image_name.with_suffix(".txt"), lines)
+        _write_lines(outputs, _label_path(outputs.folder, "kitti", result.image_name), lines)
 
     yield write
 
 
-LABEL_WRITERS = {"coco": coco_writer, "yolo": yolo_writer, "kitti": kitti_writer}
+WRITERS = {"detections": detections_writer, "coco": coco_writer, "yolo": yolo_writer, "kitti": kitti_writer}
 
 
-def require_distinct_stems(names: Sequence[Path]) -> None:
-    seen: dict[Path, Path] = {}
-    for name in names:
-        if (other := seen.setdefault(name.with_suffix(""), name)) != name:
-            raise InputError(f"{other} and {name} would be written under one name. Rename one.")
+def shared_paths(folder: Path, formats: Sequence[str]) -> list[Path]:
+    """The files that these formats write once, for all sources."""
+    return [folder / SHARED_FILES[name] for name in formats if name in SHARED_FILES]
 
 
-def _write_lines(path: Path, lines: Sequence[str]) -> None:
-    make_folder(path.parent)
-    write_text(path, "".join(f"{line}\n" for line in lines))
+def label_paths(folder: Path, formats: Sequence[str], source: Source) -> list[Path]:
+    """The files that they write for one source. For a video: its first frame's, and any other's that exists."""
+    name = _frame_name(source.name, 0) if source.is_video else source.name
+    paths = [_label_path(folder, each, name) for each in formats if each in LABEL_FOLDERS]
+    if source.is_video:
+        any_frame = f"{glob.escape(source.name.stem)}_{'[0-9]' * 6}.txt"
+        paths += [existing for path in paths for existing in path.parent.glob(any_frame)]
+    return paths
+
+
+def _frame_name(video: Path, frame: int) -> Path:
+    return video.with_name(f"{video.stem}_{frame:06}.jpg")
+
+
+def _label_path(folder: Path, label_format: str, image_name: Path) -> Path:
+    return folder / LABEL_FOLDERS[label_format] / image_name.with_suffix(".txt")
+
+
+def _write_lines(outputs: Outputs, path: Path, lines: Sequence[str]) -> None:
+    outputs.write_text(path, "".join(f"{line}\n" for line in lines))

@@ -1,30 +1,26 @@
 """`detector predict`: every source streamed through a model, drawn and written down."""
 
 import itertools
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
+import signal
+from collections.abc import Sequence
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
-import cv2
 import numpy as np
 
-from detector.core.console import track, warn
+from detector.core.console import track
 from detector.core.detections import Detections
 from detector.core.drawing import draw_detections
 from detector.core.errors import InputError
-from detector.core.files import atomic, make_folder
-from detector.core.images import WRITABLE_SUFFIXES, read_image, write_image
+from detector.core.images import WRITABLE_SUFFIXES, encode_image, read_image
+from detector.core.outputs import Outputs
 from detector.core.parallel import batched, map_ahead
-from detector.runtime.io.results import (
-    DETECTIONS,
-    LABEL_WRITERS,
-    Result,
-    detections_writer,
-    require_distinct_stems,
-)
-from detector.runtime.io.sources import Source, Video
+from detector.runtime.io.results import WRITERS, Result, Write, label_paths, shared_paths
+from detector.runtime.io.sources import Source
+from detector.runtime.io.stopping import StopRequest, stop_request
+from detector.runtime.io.video import Video, VideoError, video_writer
 from detector.runtime.options import Plan
 from detector.runtime.predictor import Frame, Predictor
 
@@ -34,41 +30,51 @@ class Prediction:
     folder: Path
     images: int = 0  # and frames
     detections: int = 0
-    unreadable: list[str] = field(default_factory=list)
+    unreadable: list[str] = field(default_factory=list)  # a message for each file that failed
+    left_out: list[Path] = field(default_factory=list)  # files of the source that are not images or videos
+    stopped_by: int | None = None  # the signal that ended it early
 
 
 class PredictionRun:
-    def __init__(self, predictor: Predictor, plan: Plan, folder: Path, draw: bool, font: str) -> None:
-        self._predictor, self._plan, self._folder, self._draw = predictor, plan, folder, draw
+    def __init__(self, predictor: Predictor, plan: Plan, outputs: Outputs, draw: bool, font: str) -> None:
+        self._predictor, self._plan, self._outputs, self._draw = predictor, plan, outputs, draw
         self._annotate = partial(draw_detections, class_names=predictor.class_names, font=font)
-        self._outcome = Prediction(folder)
-        self._open_videos = ExitStack()
+        self._outcome = Prediction(outputs.folder)
+        self._writers: list[Write] = []
 
     def process(self, sources: Sequence[Source], label_formats: Sequence[str]) -> Prediction:
-        self._refuse_to_overwrite(sources)
-        if len(sources) > self._predictor.backend.batch_size or any(source.is_video for source in sources):
-            self._predictor = self._predictor.streaming
-        per_file = set(label_formats) - {"coco"}
-        require_distinct_stems([source.name for source in sources if per_file or source.is_video])
+        formats = ["detections", *dict.fromkeys(label_formats)]
+        self._refuse_to_overwrite(sources, formats)
         images, videos = ([each for each in sources if each.is_video == wanted] for wanted in (False, True))
-        with ExitStack() as files:
-            makers = [detections_writer, *(LABEL_WRITERS[name] for name in dict.fromkeys(label_formats))]
-            writers = [files.enter_context(make(self._folder, self._predictor.class_names)) for make in makers]
-            files.enter_context(self._open_videos)
+        if videos or len(images) > self._predictor.backend.batch_size:
+            self._predictor = self._predictor.streaming
+        names = self._predictor.class_names
+        with stop_request() as stop, ExitStack() as files:
+            self._writers = [files.enter_context(WRITERS[name](self._outputs, names)) for name in formats]
             try:
-                for result in itertools.chain(self._on_images(images), *map(self._on_video, videos)):
-                    for write in writers:
-                        write(result)
-                    self._outcome.images += 1
-                    self._outcome.detections += len(result.found)
-            except KeyboardInterrupt:  # the only way that a camera ends
-                warn("Stopped early. What was found so far is kept.")
+                self._on_images(images, stop)
+                for source in itertools.takewhile(lambda _: not stop, videos):
+                    try:
+                        self._on_video(source, stop)
+                    except VideoError as error:
+                        self._outcome.unreadable.append(str(error))
+            except KeyboardInterrupt:
+                stop.by = signal.SIGINT
+        self._outcome.stopped_by = stop.by
         return self._outcome
 
-    def _on_images(self, sources: Sequence[Source]) -> Iterator[Result]:
-        batches = map_ahead(self._on_batch, batched(sources, self._predictor.backend.batch_size), threads=2)
-        results = itertools.chain.from_iterable(batches)
-        return track(results, "Predicting", len(sources)) if len(sources) > 1 else results
+    def _record(self, result: Result) -> None:
+        for write in self._writers:
+            write(result)
+        self._outcome.images += 1
+        self._outcome.detections += len(result.found)
+
+    def _on_images(self, sources: Sequence[Source], stop: StopRequest) -> None:
+        wanted = itertools.takewhile(lambda _: not stop, sources)
+        with closing(map_ahead(self._on_batch, batched(wanted, self._predictor.backend.batch_size), threads=2)) as done:
+            results = itertools.chain.from_iterable(done)
+            for result in track(results, "Predicting", len(sources)) if len(sources) > 1 else results:
+                self._record(result)
 
     def _on_batch(self, sources: Sequence[Source]) -> list[Result]:
         frames = {}
@@ -77,73 +83,57 @@ class PredictionRun:
                 frames[source] = self._predictor.frame(source.path, self._plan)
             except InputError as error:
                 self._outcome.unreadable.append(str(error))
+        all_found = self._predictor.detect(list(frames.values()), self._plan)
         results = []
-        for (source, frame), found in zip(
-            frames.items(), self._predictor.detect(list(frames.values()), self._plan), strict=True
-        ):
+        for (source, frame), found in zip(frames.items(), all_found, strict=True):
             results.append(Result(source.name, None, frame.size, found))
             if self._draw:
-                pixels = (
-                    frame.pixels
-                    if frame.pixels.shape[:2] == frame.size
-                    else read_image(source.path, self._predictor.card.pixel_range)
-                )
+                is_reduced = frame.pixels.shape[:2] != frame.size
+                drawing = self._annotate(read_image(source.path) if is_reduced else frame.pixels, found)
                 path = self._drawn_path(source)
-                make_folder(path.parent)
-                write_image(path, self._annotate(pixels, found))
+                self._outputs.write_bytes(path, encode_image(path, drawing))
         return results
 
-    def _on_video(self, source: Source) -> Iterator[Result]:
+    def _on_video(self, source: Source, stop: StopRequest) -> None:
         def detect(images: list[np.ndarray]) -> list[tuple[np.ndarray, Detections]]:
-            return list(
-                zip(
-                    images,
-                    self._predictor.detect([Frame(each, each.shape[:2]) for each in images], self._plan),
-                    strict=True,
-                )
-            )
+            found = self._predictor.detect([Frame(each, each.shape[:2]) for each in images], self._plan)
+            return list(zip(images, found, strict=True))
 
-        try:
-            video = Video(source)
-        except InputError as error:
-            self._outcome.unreadable.append(str(error))
-            return
-        batch_size = self._predictor.backend.batch_size if source.camera is None else 1
-        frames = itertools.chain.from_iterable(map_ahead(detect, batched(video, batch_size), threads=2))
-        writer, count = None, 0
-        for count, (pixels, found) in enumerate(track(frames, source.name.name, video.length), start=1):
-            if self._draw:
-                writer = writer or self._video_writer(source, video, pixels)
-                writer.write(cv2.cvtColor(self._annotate(pixels, found), cv2.COLOR_RGB2BGR))
-            yield Result(source.name, count - 1, pixels.shape[:2], found)
-        self._open_videos.close()
-        # A container's own count is an estimate, so only a real shortfall is a fault.
-        if count == 0 or count < 0.9 * (video.length or 0) - 2:
-            self._outcome.unreadable.append(
-                f"{source.path} is damaged: it ends after {count} of {video.length or 'its'} frames."
-            )
-
-    def _video_writer(self, source: Source, video: Video, first: np.ndarray) -> cv2.VideoWriter:
-        path = self._drawn_path(source)
-        make_folder(path.parent)
-        draft = self._open_videos.enter_context(atomic(path))
-        writer = cv2.VideoWriter(
-            str(draft.absolute()), cv2.VideoWriter.fourcc(*"mp4v"), video.frame_rate, first.shape[1::-1]
-        )
-        self._open_videos.callback(writer.release)
-        if not writer.isOpened():
-            raise InputError(f"Cannot write the video {path}. Use draw=false to get the detections alone.")
-        return writer
+        with closing(Video(source)) as video, ExitStack() as drawing:
+            wanted = itertools.takewhile(lambda _: not stop, video)
+            batches = batched(wanted, self._predictor.backend.batch_size if source.camera is None else 1)
+            frames = itertools.chain.from_iterable(map_ahead(detect, batches, threads=2))
+            write_frame = None
+            try:
+                for index, (pixels, found) in enumerate(track(frames, source.name.name, video.length)):
+                    size = pixels.shape[:2]
+                    if self._draw:
+                        write_frame = write_frame or drawing.enter_context(
+                            video_writer(self._outputs, self._drawn_path(source), size, video.frame_rate)
+                        )
+                        write_frame(self._annotate(pixels, found))
+                    self._record(Result(source.name, index, size, found))
+            except KeyboardInterrupt:  # caught here, so that the drawing is kept
+                stop.by = signal.SIGINT
+        if not stop:
+            video.require_whole()
 
     def _drawn_path(self, source: Source) -> Path:
         if source.is_video:
-            return self._folder / source.name.with_suffix(".mp4")
-        return self._folder / (source.name if source.name.suffix.lower() in WRITABLE_SUFFIXES else f"{source.name}.jpg")
+            return self._outputs.folder / source.name.with_suffix(".mp4")
+        is_writable = source.name.suffix.lower() in WRITABLE_SUFFIXES
+        return self._outputs.folder / (source.name if is_writable else f"{source.name}.jpg")
 
-    def _refuse_to_overwrite(self, sources: Sequence[Source]) -> None:
-        """A drawing may replace an earlier drawing, but never a user's own file."""
-        is_earlier_run = (self._folder / DETECTIONS).exists()
-        for source in sources if self._draw else ():
-            path = self._drawn_path(source)
-            if path.exists() and (not is_earlier_run or (source.camera is None and path.samefile(source.path))):
-                raise InputError(f"The drawing of {source.path} would replace {path}. Choose another out=.")
+    def _refuse_to_overwrite(self, sources: Sequence[Source], formats: Sequence[str]) -> None:
+        """Before any work: nothing may replace a user's file, its own source, or another source's result."""
+        folder = self._outputs.folder
+        self._outputs.require_replaceable(shared_paths(folder, formats))
+        named: dict[Path, Source] = {}
+        for source in sources:
+            drawn, paths = self._drawn_path(source), label_paths(folder, formats, source)
+            if self._draw and drawn.exists() and drawn.resolve() == source.path.resolve():
+                raise InputError(f"The drawing of {source.path} would replace it. Choose another out=.")
+            self._outputs.require_replaceable([*paths, drawn] if self._draw else paths)
+            for path in [*paths, drawn] if self._draw or source.is_video else paths:  # frames are named by the stem
+                if (other := named.setdefault(path, source)) != source:
+                    raise InputError(f"{other.name} and {source.name} would be written under one name. Rename one.")

@@ -13,6 +13,8 @@ from detector.core.errors import InputError
 
 MOST_CANDIDATES = 30_000
 MOST_CLUSTERED = 3_000  # for each class: DBSCAN compares every pair
+CANDIDATES_PER_BOX = 10  # these limits rise towards this many for each of a larger max_detections
+BLOCK = 256
 
 
 def merge(candidates: Detections, merging: Merging, methods: Sequence[MergeMethod] | None = None) -> Detections:
@@ -22,14 +24,15 @@ def merge(candidates: Detections, merging: Merging, methods: Sequence[MergeMetho
         parts = [
             merge(candidates[of_candidates == name], replace(merging, method=name)) for name in sorted(set(methods))
         ]
-        return Detections.concatenate(parts).best()
+        return Detections.concatenate(parts).best(merging.max_detections)
     if merging.method == "none":
-        return candidates.best()
+        return candidates.best(merging.max_detections)
     if merging.method != "nms":
+        most = min(max(MOST_CLUSTERED, CANDIDATES_PER_BOX * merging.max_detections), MOST_CANDIDATES)
         clusters = [
             cluster
             for class_id in np.unique(candidates.class_ids)
-            for cluster in _clusters(candidates[candidates.class_ids == class_id].best(MOST_CLUSTERED), merging)
+            for cluster in _clusters(candidates[candidates.class_ids == class_id].best(most), merging)
         ]
         if merging.method == "dbscan":
             return Detections.concatenate([_weighted_mean(cluster) for cluster in clusters]).best(
@@ -43,14 +46,14 @@ def nms(candidates: Detections, iou: float, limit: int) -> Detections:
     """Greedy NMS. No box can suppress a better one, so it looks only as far down as it must to fill the limit."""
     if len(candidates) < 2:
         return candidates
-    depth = 2 * limit
+    depth, deepest = 2 * limit, max(MOST_CANDIDATES, CANDIDATES_PER_BOX * limit)
     while True:
         best = _best(candidates, depth)
         boxes = geometry.to_xywh(best.boxes.astype(np.float64))
         kept = np.sort(np.concatenate([_survivors(boxes, members, iou) for members in _by_class(best.class_ids)]))
-        if len(kept) >= limit or depth >= min(len(candidates), MOST_CANDIDATES):
+        if len(kept) >= limit or depth >= min(len(candidates), deepest):
             return best[kept[:limit]]
-        depth = min(3 * depth, MOST_CANDIDATES)
+        depth = min(3 * depth, deepest)
 
 
 def _best(candidates: Detections, count: int) -> Detections:
@@ -58,6 +61,11 @@ def _best(candidates: Detections, count: int) -> Detections:
         least = np.partition(candidates.scores, -count)[-count]
         candidates = candidates[np.flatnonzero(candidates.scores >= least)]
     return candidates.best(count)
+
+
+def in_blocks(found: Detections) -> list[Detections]:
+    """Slices to compare with other boxes in turn, since all pairs of a dense scene would not fit in memory."""
+    return [found[start : start + BLOCK] for start in range(0, max(len(found), 1), BLOCK)]
 
 
 def _by_class(class_ids: np.ndarray) -> list[np.ndarray]:
@@ -75,11 +83,14 @@ def _survivors(boxes: np.ndarray, members: np.ndarray, iou: float) -> np.ndarray
 def _clusters(candidates: Detections, merging: Merging) -> list[Detections]:
     """DBSCAN on 1 - IoU, each candidate weighing its score. Noise is dropped."""
     try:
+        from scipy import sparse
         from sklearn.cluster import dbscan
     except ImportError:
         raise InputError(f"merge={merging.method} needs scikit-learn: pip install scikit-learn") from None
 
-    distances = np.maximum(1 - geometry.ious(candidates.boxes, candidates.boxes), 0)
+    # Only neighbours are stored, all at one distance, so that memory does not grow with the square.
+    near = (1 - geometry.ious(block.boxes, candidates.boxes) <= merging.eps for block in in_blocks(candidates))
+    distances = sparse.vstack([sparse.csr_matrix(block, dtype=np.float32) for block in near]) * (merging.eps / 2)
     weights = candidates.scores / merging.min_coverage
     _, labels = dbscan(distances, eps=merging.eps, min_samples=1, metric="precomputed", sample_weight=weights)
     return [candidates[labels == label] for label in range(labels.max() + 1)]
@@ -96,8 +107,11 @@ def fuse(views: Sequence[Detections], merging: Merging) -> Detections:
     leaders = nms(members, merging.iou, len(members))
     if not len(leaders):
         return leaders
-    overlaps = geometry.ious(members.boxes, leaders.boxes) * (members.class_ids[:, None] == leaders.class_ids)
-    leader_of = overlaps.argmax(axis=1)
+    overlaps = (
+        geometry.ious(block.boxes, leaders.boxes) * (block.class_ids[:, None] == leaders.class_ids)
+        for block in in_blocks(members)
+    )
+    leader_of = np.concatenate([block.argmax(axis=1) for block in overlaps])
     view_of = np.repeat(np.arange(len(views)), [len(view) for view in views])
     weights = members.scores.astype(np.float64) + 1e-12
     boxes = np.zeros((len(leaders), 4))

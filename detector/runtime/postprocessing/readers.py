@@ -1,6 +1,7 @@
 """From each export target's outputs for one image to candidates on the canvas."""
 
-from collections.abc import Callable, Mapping
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -8,9 +9,22 @@ from detector.coding import build_coder
 from detector.coding.decoding import Output, decode_passing, passing_scores
 from detector.core.card import ModelCard
 from detector.core.detections import Detections
-from detector.core.errors import require_choice
+from detector.core.errors import InputError, require_choice
 
-Reader = Callable[[Mapping[str, Output], float], Detections]
+NetworkOutputs = Mapping[str, Output]
+
+
+class Reader(ABC):
+    def __init__(self, card: ModelCard, channels_last: bool) -> None:
+        self._card, self._channels_last = card, channels_last
+
+    @abstractmethod
+    def read(self, outputs: NetworkOutputs, confidence: float) -> Detections:
+        """The candidates whose score reaches the confidence."""
+
+    @abstractmethod
+    def check(self, outputs: NetworkOutputs) -> None:
+        """Raise a ValueError unless the outputs are what the card describes."""
 
 
 def build_reader(card: ModelCard, channels_last: bool) -> Reader:
@@ -18,30 +32,51 @@ def build_reader(card: ModelCard, channels_last: bool) -> Reader:
     return READERS[card.target](card, channels_last)
 
 
-def _raw_maps(card: ModelCard, channels_last: bool) -> Reader:
-    coder = build_coder(card)
+class RawMaps(Reader):
+    activated = False
 
-    def read(outputs: Mapping[str, Output], confidence: float) -> Detections:
-        maps = {name: _as_channels_last(output, channels_last) for name, output in outputs.items()}
-        return decode_passing(coder, maps, confidence)
+    def __init__(self, card: ModelCard, channels_last: bool) -> None:
+        super().__init__(card, channels_last)
+        self._coder = build_coder(card)
 
-    return read
+    def read(self, outputs: NetworkOutputs, confidence: float) -> Detections:
+        return decode_passing(self._coder, self._maps(outputs), confidence, self.activated)
+
+    def check(self, outputs: NetworkOutputs) -> None:
+        if len(outputs) != len(self._coder.maps) or set(maps := self._maps(outputs)) != set(self._coder.maps):
+            raise ValueError(f"its outputs are {list(outputs)}, where the card needs {list(self._coder.maps)}")
+        for name, (stride, quantity) in self._coder.maps.items():
+            *grid, channels = maps[name].stored.shape
+            needed = self._coder.slots * quantity.depth
+            if channels != needed:
+                classes = len(self._card.class_names)
+                raise ValueError(f"{name} has {channels} channels, where the card's {classes} classes need {needed}")
+            if (abs(np.multiply(grid, stride) - self._card.image_size) >= stride).any():
+                raise ValueError(f"{name} has {grid} cells, which is not {list(self._card.image_size)} px / {stride}")
+
+    def _maps(self, outputs: NetworkOutputs) -> NetworkOutputs:
+        if self._channels_last:
+            return outputs
+        return {name: output.holding(output.stored.transpose(1, 2, 0)) for name, output in outputs.items()}
 
 
-def _peoplenet_maps(card: ModelCard, channels_last: bool) -> Reader:
-    coder = build_coder(card)
+class PeopleNetMaps(RawMaps):
+    activated = True
 
-    def read(outputs: Mapping[str, Output], confidence: float) -> Detections:
+    def check(self, outputs: NetworkOutputs) -> None:
+        super().check(outputs)
+        coverage = next(iter(self._maps(outputs).values())).real()
+        if coverage.min() < -0.01 or coverage.max() > 1.01:
+            raise ValueError(f"its coverage is not within 0..1, as that of target={self._card.target} is")
+
+    def _maps(self, outputs: NetworkOutputs) -> NetworkOutputs:
         # Files disagree on names and order, but coverage is always the smaller.
         by_size = sorted(outputs.values(), key=lambda output: output.stored.size)
-        maps = [_as_channels_last(output, channels_last) for output in by_size]
-        return decode_passing(coder, dict(zip(coder.maps, maps, strict=True)), confidence, activated=True)
-
-    return read
+        return super()._maps(dict(zip(self._coder.maps, by_size, strict=True)))
 
 
-def _yolov5_rows(card: ModelCard, channels_last: bool) -> Reader:
-    def read(outputs: Mapping[str, Output], confidence: float) -> Detections:
+class Yolov5Rows(Reader):
+    def read(self, outputs: NetworkOutputs, confidence: float) -> Detections:
         output = next(iter(outputs.values()))
         passing = output.holding(output.stored[:, 4]).may_reach(confidence)
         rows = output.holding(output.stored[passing]).real()
@@ -49,29 +84,31 @@ def _yolov5_rows(card: ModelCard, channels_last: bool) -> Reader:
         boxes = np.concatenate([centre - half_size, centre + half_size], axis=1)
         return passing_scores(boxes, rows[:, 4:5] * rows[:, 5:], np.zeros_like(passing), confidence)
 
-    return read
+    def check(self, outputs: NetworkOutputs) -> None:
+        shape, classes = next(iter(outputs.values())).stored.shape, len(self._card.class_names)
+        if shape[1:] != (5 + classes,):
+            raise ValueError(f"its output is {list(shape)}, where {classes} classes need rows of {5 + classes}")
 
 
-def _final_detections(card: ModelCard, channels_last: bool) -> Reader:
-    height, width = card.image_size
-
-    def read(outputs: Mapping[str, Output], confidence: float) -> Detections:
+class FinalDetections(Reader):
+    def read(self, outputs: NetworkOutputs, confidence: float) -> Detections:
+        height, width = self._card.image_size
         boxes, classes, scores, count = (output.real() for output in outputs.values())
         corners = boxes[:, [1, 0, 3, 2]] * np.array([width, height] * 2, np.float32)
         found = Detections(corners, scores, classes.astype(np.int64))[: int(count)]
+        if (highest := found.class_ids.max(initial=0)) >= len(self._card.class_names):  # no shape shows this at load
+            raise InputError(f"The model found class {highest}, but its card names {len(self._card.class_names)}.")
         return found[found.scores >= np.float32(confidence)]
 
-    return read
+    def check(self, outputs: NetworkOutputs) -> None:
+        if [np.ndim(output.stored) for output in outputs.values()] != [2, 1, 1, 0]:
+            raise ValueError(f"its outputs {list(outputs)} are not boxes, classes, scores and a count")
 
 
-def _as_channels_last(output: Output, already: bool) -> Output:
-    return output if already else output.holding(output.stored.transpose(1, 2, 0))
-
-
-READERS = {
-    "raw": _raw_maps,
-    "yolov5": _yolov5_rows,
-    "deepstream": _peoplenet_maps,
-    "peoplenet": _peoplenet_maps,
-    "detections": _final_detections,
+READERS: dict[str, type[Reader]] = {
+    "raw": RawMaps,
+    "yolov5": Yolov5Rows,
+    "deepstream": PeopleNetMaps,
+    "peoplenet": PeopleNetMaps,
+    "detections": FinalDetections,
 }

@@ -9,12 +9,13 @@ from detector.core import boxes as geometry
 from detector.core.card import Size
 from detector.core.detections import Detections
 from detector.core.errors import InputError
+from detector.runtime.postprocessing.merging import MOST_CANDIDATES, in_blocks
 
 OVERLAP = 0.2
 MOST_TILES = 4096
 SEAM_MARGIN = 0.01  # of the tile's side: a box that ends this near a seam is taken to be cut
 SAME_OBJECT = 0.6
-MOST_PIECES = 1000
+MOST_PIECES = 1000  # that are joined, or max_detections if that is more
 
 
 def default_scale(whole_view_scale: float) -> float:
@@ -40,7 +41,9 @@ def _starts(length: int, tile: int) -> tuple[list[int], int]:
     return np.linspace(0, length - tile, count).round().astype(int).tolist(), tile
 
 
-def stitch(tiles: Sequence[Detections], windows: np.ndarray, whole_view: Detections, frame: Size) -> Detections:
+def stitch(
+    tiles: Sequence[Detections], windows: np.ndarray, whole_view: Detections, frame: Size, max_detections: int
+) -> Detections:
     """Candidates in the frame's pixels, from each tile's merged boxes (in its own pixels) and the whole view's."""
     intact, pieces, piece_windows = [], [], []
     for found, window in zip(tiles, windows, strict=True):
@@ -56,9 +59,11 @@ def stitch(tiles: Sequence[Detections], windows: np.ndarray, whole_view: Detecti
     complete = Detections.concatenate([*intact, whole_view[large]])
 
     cut_boxes = Detections.concatenate(pieces)
-    best = np.argsort(-cut_boxes.scores, kind="stable")[:MOST_PIECES]
+    most = max(MOST_PIECES, min(max_detections, MOST_CANDIDATES))
+    best = np.argsort(-cut_boxes.scores, kind="stable")[:most]
     cut_boxes, cut_windows = cut_boxes[best], np.concatenate(piece_windows)[best]
-    unexplained = ~_is_part_of(cut_boxes, complete.best(3 * MOST_PIECES))
+    wholes = complete.best(3 * most)
+    unexplained = ~np.concatenate([_is_part_of(block, wholes) for block in in_blocks(cut_boxes)])
     return Detections.concatenate([complete, _join(cut_boxes[unexplained], cut_windows[unexplained])])
 
 

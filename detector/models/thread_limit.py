@@ -1,0 +1,27 @@
+"""`threads=` for a checkpoint, without changing torch's thread count for the rest of the program."""
+
+import threading
+
+import numpy as np
+import torch
+
+from detector.coding.decoding import Output
+from detector.runtime.backends.base import Backend
+
+_one_at_a_time = threading.Lock()  # or one call would take another's count for the program's own
+
+
+class ThreadLimited(Backend):
+    def __init__(self, backend: Backend, threads: int) -> None:
+        self._backend, self._threads = backend, threads
+        self.fixed_size, self.batch_size = backend.fixed_size, backend.batch_size
+        self.channels_last = backend.channels_last
+
+    def run(self, canvases: np.ndarray) -> dict[str, Output]:
+        with _one_at_a_time:
+            usual = torch.get_num_threads()
+            torch.set_num_threads(self._threads)
+            try:
+                return self._backend.run(canvases)
+            finally:
+                torch.set_num_threads(usual)
