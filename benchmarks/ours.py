@@ -58,27 +58,18 @@ def as_yolo(data: str, out: str) -> dict[str, str]:
 
 
 def loader(data: str) -> dict[str, float]:
-    """Augmented images a second on one core, at 320 px, with mosaics and target assignment."""
+    """Augmented images a second on one core, at 320 px, with mosaics."""
     import torch
 
-    from detector.api.config import compose
-    from detector.core.checking import checked
-    from detector.training.batches import Place
-    from detector.training.model_setup import new_model
-    from detector.training.preparation import prepare_job
-    from detector.training.settings import TrainSettings
-    from detector.training.trainer import build_trainer
+    from detector.training.data.batches import Place
 
     cv2.setNumThreads(0)
     torch.set_num_threads(1)
-    dataset, rates = read_dataset(Path(data)), {}
+    rates = {}
     for head in ("yolo", "gridbox"):
-        config = compose("train", {"head": head, "backbone": "csp_n"})
-        settings = checked(config, TrainSettings)
-        network, card, description, _ = new_model(settings, dataset, None, {})
-        job = prepare_job(settings, dataset, network, card, description, build_trainer(settings))
+        batches = detector.lightning(data=data, head=head, backbone="csp_n")[1].batches
         started = time.perf_counter()
-        count = sum(len(job.batches[Place(0, batch)][0]) for batch in range(job.schedule.epoch_length))
+        count = sum(len(batches[Place(0, batch)].pixels) for batch in range(len(batches)))
         rates[head] = count / (time.perf_counter() - started)
     return rates
 

@@ -4,6 +4,8 @@ defaults:
   - head: yolo
   - neck: null
   - backbone: mobilenetv2
+  - optimizer: muon
+  - callbacks: null
   - experiment: null
 
 classes: null         # keep only these
@@ -24,19 +26,13 @@ tile: false           # train on crops, for large frames with small objects
 tile_scale: null      # input pixels per image pixel in a tile
 qat: false            # quantisation-aware fine-tuning of weights=
 validate_every: null  # epochs; the last is always validated
+patience: null        # stop after this many epochs with no better mAP50-95
+callbacks: null       # Lightning's: names from that group, or _target_ entries
+transform: null       # your own function of an image, its boxes and their class ids: package.function
 workers: null         # loader processes
 cache_gb: 1.0         # for decoded images, on each machine
 logger: null          # tensorboard, csv, wandb, mlflow or comet
 logger_options: {}    # that logger's arguments
-
-optimizer:
-  learning_rate: 0.002
-  backbone_factor: null  # each part's rate, relative to that: 1 from a detector, 1.5 from ImageNet, 7 if new
-  neck_factor: null
-  head_factor: 5.0
-  weight_decay: 0.02
-  warmup: 0.05           # share of the steps
-  ema: 0.12              # share of the steps so far that the averaged weights look back over
 
 augment:
   mosaic: 0.9       # chance that an image is made of four
@@ -45,12 +41,14 @@ augment:
   shift: 0.1
   flip_lr: 0.5
   flip_ud: 0.0
+  rotate: 0.0       # up to this many degrees either way
+  rotate_90: 0.0    # chance of one, two or three quarter turns
   hue: 0.015        # of a full turn
   saturation: 0.4
   brightness: 0.3
   calm: 0.15        # the last share of the run: no mosaic, and a third of the scaling
 
-trainer:            # any argument of Lightning's Trainer
+trainer:            # arguments of Lightning's Trainer
   accelerator: auto
   devices: 1
   precision: null   # mixed where the hardware makes it faster

@@ -1,178 +1,183 @@
 """The Lightning module: one training step, and validation through the predictor that users will run."""
 
-import math
-from collections import defaultdict
-from dataclasses import dataclass
+from collections.abc import Sequence
 from typing import Any
 
 import pytorch_lightning as pl
 import torch
+from pytorch_lightning.utilities.types import OptimizerLRSchedulerConfig
 from torch import Tensor, distributed
-from torch.utils.data import DataLoader
 
 from detector.core.card import ModelCard
 from detector.core.detections import Detections
-from detector.core.errors import InputError, TrainingError
-from detector.evaluation.metrics import EVALUATION_CONFIDENCE, Metrics, measure
+from detector.core.errors import TrainingError
+from detector.datasets.dataset import Sample
+from detector.evaluation.metrics import EVALUATION_CONFIDENCE, measure
 from detector.models.arrays import as_input
-from detector.models.checkpoint import Description, own_entry
-from detector.models.heads.head import Targets
+from detector.models.checkpoint import WEIGHTS_PREFIX, Description, own_entry
+from detector.models.criteria.criterion import Criterion, Maps
 from detector.models.network import Network
 from detector.models.torch_backend import Forward
-from detector.quantization.inference import fastest_backend
+from detector.quantization.inference import network_backend
 from detector.quantization.simulation import simulate
 from detector.runtime.options import PredictOptions
-from detector.runtime.predictor import Frame, Predictor
-from detector.training.batches import Batches, Cursor, Place, loader
-from detector.training.cache import ImageCache
-from detector.training.machine import release_freed_memory
-from detector.training.optimizer import build_optimizer
-from detector.training.recipe import Schedule
+from detector.runtime.predictor import Predictor
+from detector.training.callbacks.averaging import RunSizedAverage
+from detector.training.cuda_graph import CapturedStep, can_capture
+from detector.training.data.batches import Batch
+from detector.training.data.datamodule import ValidationImage
+from detector.training.history import History, Validation
+from detector.training.optimization.optimizer import build_optimizer
+from detector.training.optimization.scheduler import WarmupAndDecay
+from detector.training.resuming import bring_up_to_date
 from detector.training.settings import Optimisation
 
-DIVERGED = 1000  # times the first step's loss
-
-
-@dataclass(frozen=True)
-class Job:
-    """All that a run needs beside its network."""
-
-    card: ModelCard
-    description: Description
-    batches: Batches
-    validation: ImageCache
-    optimisation: Optimisation
-    workers: int
-
-    @property
-    def schedule(self) -> Schedule:
-        return self.batches.schedule
-
-    def __deepcopy__(self, memo: object) -> "Job":
-        return self  # the moving average copies the module, and must not copy the images
-
-
-@dataclass(frozen=True)
-class Validation:
-    metrics: Metrics
-    found: list[Detections]
+READ_LOSSES_EVERY = 16  # batches
 
 
 class DetectorModule(pl.LightningModule):
-    def __init__(self, network: Network, job: Job) -> None:
+    """A network with its criterion, optimiser and weight average. Get one, with its data, from `detector.lightning`.
+
+    It logs `train/loss` and each of its terms, as means over the epoch so far, and `val/map` and `val/map50`.
+    Every checkpoint that Lightning writes of it opens as a model, in `detector.load` and `detector.export`.
+
+    Example:
+        module, data = detector.lightning(data="my-dataset", backbone="resnet18")
+        pytorch_lightning.Trainer(max_epochs=20).fit(module, data)
+    """
+
+    def __init__(
+        self,
+        network: Network,
+        criterion: Criterion,
+        card: ModelCard,
+        description: Description,
+        optimisation: Optimisation,
+    ) -> None:
         super().__init__()
         self.network = network
-        self.job = job
-        self.cursor = Cursor(job.schedule.epoch_length)
-        self.history: list[dict[str, float]] = []
-        self.validation: Validation | None = None  # this epoch's, if it had one
-        self._epoch_losses: dict[str, list[float]] = defaultdict(list)
-        self._first_loss: float | None = None
-        self._stand_in: Forward | None = None  # trains the network's own parameters
+        self.criterion = criterion
+        self.card = card
+        self.description = description
+        self.optimisation = optimisation
+        self.history = History()
+        self.validation: Validation | None = None  # this epoch's, if it has had one
+        self._average = RunSizedAverage(optimisation.ema)
+        self._as_int8: Forward | None = None  # in quantisation-aware training
+        self._captured: CapturedStep | None = None
+        self._predictor: Predictor | None = None
+        self._found: dict[int, tuple[Sample, Detections]] = {}
 
-    def configure_optimizers(self) -> torch.optim.Optimizer:
-        return build_optimizer(self.network, self.job.optimisation)
+    @property
+    def averaged_network(self) -> Network:
+        """What is validated and saved. When fitting ends, `network` takes these weights."""
+        return self._average.network or self.network
 
-    def train_dataloader(self) -> DataLoader:
-        return loader(self.job.batches, self.cursor, self.job.workers, pin_memory=self.device.type == "cuda")
+    def forward(self, images: Tensor) -> Maps:
+        """The raw maps of RGB images in 0..1, of shape (batch, 3, height, width)."""
+        return (self._as_int8 or self.network)(images)
 
-    def val_dataloader(self) -> list[int]:
-        """One step on every rank, whatever its share of the images, so that none waits for another."""
-        return [0]
-
-    def on_fit_start(self) -> None:
-        """Before the loader starts: CUDA cannot record while another thread pins memory."""
-        size, ranges = self.job.card.image_size, self.job.description.ranges
-        if ranges:
-            self._stand_in = simulate(self.network, size, ranges)
-
-    def training_step(self, batch: tuple[Tensor, Targets], batch_index: int) -> Tensor:
-        pixels, targets = batch
-        self._advance(batch_index)
-        maps = (self._stand_in or self.network)(as_input(pixels, self.device))
+    def losses(self, batch: Batch) -> dict[str, Tensor]:
+        """The terms whose sum is minimised. Override this to add one."""
+        maps = self(as_input(batch.pixels, self.device))
         with torch.autocast(self.device.type, enabled=False):
-            terms = self.job.batches.criterion.losses({name: each.float() for name, each in maps.items()}, targets)
-        losses = torch.stack(list(terms.values()))
-        self._record(dict(zip(terms, losses.tolist(), strict=True)))
-        return losses.sum()
+            return self.criterion({name: each.float() for name, each in maps.items()}, batch.labels)
 
-    def on_validation_start(self) -> None:
-        release_freed_memory()
+    def configure_callbacks(self) -> pl.Callback:
+        return self._average
 
-    def validation_step(self, *_: object) -> None:
-        card, images = self.job.card, self.job.validation
-        predictor = Predictor(fastest_backend(self.network, card.image_size, self.job.description.ranges), card)
-        own = range(self.global_rank, len(images), self.trainer.world_size)
-        frames = (
-            images.samples[i].path
-            if card.tile_scale
-            else Frame(images[i], (images.samples[i].height, images.samples[i].width))
-            for i in own
-        )
-        found = dict(
-            zip(
-                own,
-                predictor.stream(frames, predictor.plan(PredictOptions(confidence=EVALUATION_CONFIDENCE))),
-                strict=True,
-            )
-        )
-        if self.trainer.world_size > 1:
-            shares: list[Any] = [None] * self.trainer.world_size
-            distributed.all_gather_object(shares, found)
-            found = {index: each for share in shares for index, each in share.items()}
-        ordered = [found[index] for index in range(len(images))]
-        self.validation = Validation(measure(images.samples, ordered, card.class_names), ordered)
+    def configure_optimizers(self) -> OptimizerLRSchedulerConfig:
+        optimizer, steps = build_optimizer(self.network, self.optimisation), self.trainer.estimated_stepping_batches
+        epoch_steps = -(-self.trainer.num_training_batches // self.trainer.accumulate_grad_batches)
+        scheduler = WarmupAndDecay(optimizer, self.optimisation, int(steps), int(epoch_steps))
+        return {"optimizer": optimizer, "lr_scheduler": {"scheduler": scheduler, "interval": "step"}}
+
+    def on_train_start(self) -> None:
+        if self.description.ranges:
+            self._as_int8 = simulate(self.network, self.card.image_size, self.description.ranges)
+        if can_capture(self, DetectorModule):
+            self._captured = CapturedStep(self)
+
+    def on_train_epoch_start(self) -> None:
+        self.validation = None
+        if self._captured:
+            self._captured.forget_if_changed()
+
+    def training_step(self, batch: Batch, batch_index: int) -> Tensor:
+        names, terms = self._captured(batch) if self._captured else self.stacked_losses(batch)
+        self.history.note(names, terms)
+        if batch_index % READ_LOSSES_EVERY == 0 or self.trainer.is_last_batch:
+            self._read_losses()
+            self._log_losses(logger=False)
+        return terms.sum()
+
+    def stacked_losses(self, batch: Batch) -> tuple[Sequence[str], Tensor]:
+        terms = self.losses(batch)
+        return list(terms), torch.stack(list(terms.values()))
+
+    def backward(self, loss: Tensor, *arguments: Any, **keywords: Any) -> None:
+        if not self._captured:  # a captured step has run its own backward pass and optimiser
+            super().backward(loss, *arguments, **keywords)
+
+    def optimizer_step(self, epoch: int, batch_idx: int, optimizer: Any, optimizer_closure: Any = None) -> None:
+        if self._captured:
+            optimizer_closure()
+        else:
+            super().optimizer_step(epoch, batch_idx, optimizer, optimizer_closure)
 
     def on_train_epoch_end(self) -> None:
-        if not self._epoch_losses:  # resumed at the very end of an epoch
-            return
-        row = {"epoch": self.current_epoch + 1} | {
-            name: sum(each) / len(each) for name, each in self._epoch_losses.items()
-        }
-        if self.validation:
-            row |= {"map": self.validation.metrics.map, "map50": self.validation.metrics.map50}
-        self.history.append(row)
-        self._epoch_losses.clear()
-        for logger in self.loggers:
-            logger.log_metrics(row, self.global_step)
+        self._read_losses()
+        self._log_losses(sync_dist=True, prog_bar=True)
+        self.history.end_epoch(self.current_epoch + 1, self.validation)
+
+    def on_train_end(self) -> None:
+        self._as_int8 = self._captured = None
+
+    def on_validation_epoch_start(self) -> None:
+        self._require_no_divergence()
+        backend = network_backend(self.averaged_network, self.card.image_size, self.description.ranges)
+        self._predictor, self._found = Predictor(backend, self.card), {}
+
+    def validation_step(self, batch: list[ValidationImage], batch_index: int) -> None:
+        assert self._predictor
+        plan = self._predictor.plan(PredictOptions(confidence=EVALUATION_CONFIDENCE))
+        found = self._predictor.stream([image.source for image in batch], plan)
+        self._found |= {image.number: (image.sample, each) for image, each in zip(batch, found, strict=True)}
+
+    def on_validation_epoch_end(self) -> None:
+        shares: list[Any] = [self._found] * self.trainer.world_size
+        if len(shares) > 1:
+            distributed.all_gather_object(shares, self._found)
+        by_number = {number: each for share in shares for number, each in share.items()}  # the sampler repeats a few
+        samples, found = zip(*(by_number[number] for number in sorted(by_number)), strict=True)
+        metrics = measure(samples, found, self.card.class_names)
+        self.validation, self._predictor = Validation(metrics, samples, list(found)), None
+        self.log_dict({"val/map": metrics.map, "val/map50": metrics.map50}, sync_dist=True, prog_bar=True)
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        checkpoint |= own_entry(self.job.card, self.job.description)
-        checkpoint["progress"] = {
-            "place": list(self.cursor.place),
-            "history": self.history,
-            "epoch_losses": dict(self._epoch_losses),
-            "first_loss": self._first_loss,
-        }
+        self._require_no_divergence()  # or the last good weights would be lost
+        checkpoint["state_dict"] = checkpoint["state_dict"] | self.averaged_network.state_dict(prefix=WEIGHTS_PREFIX)
+        checkpoint |= own_entry(self.card, self.description) | {"progress": self.history.state_dict()}
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        progress = checkpoint["progress"]
-        self.cursor.place = Place(*progress["place"])
-        if (begun := self.cursor.place.epoch + bool(self.cursor.place.batch)) > self.job.schedule.epochs:
-            raise InputError(f"This run has reached epoch {begun}, so epochs= cannot be lower.")
-        self.history, self._first_loss = progress["history"], progress["first_loss"]
-        self._epoch_losses.update(progress["epoch_losses"])
+        bring_up_to_date(checkpoint)
+        self.history.load_state_dict(checkpoint["progress"])
 
-    def _advance(self, batch: int) -> None:
-        """The rate depends on the place alone, so a run can be resumed or extended with no scheduler to restore."""
-        epoch, schedule = self.current_epoch, self.job.schedule
-        rate = self.job.optimisation.learning_rate * schedule.rate_factor(epoch, batch)
-        for group in self.trainer.optimizers[0].param_groups:
-            group["lr"] = rate * group["factor"]
-        is_last = batch + 1 == self.trainer.num_training_batches
-        self.cursor.place = Place(epoch + 1, 0) if is_last else Place(epoch, batch + 1)
-        self.validation = None
-        due = schedule.validates(epoch) or self.global_step + 1 == self.trainer.max_steps
-        self.trainer.check_val_every_n_epoch = 1 if due else epoch + 2
+    def _log_losses(self, **options: Any) -> None:
+        self.log_dict({f"train/{name}": mean for name, mean in self.history.epoch_means().items()}, **options)
 
-    def _record(self, terms: dict[str, float]) -> None:
-        loss = sum(terms.values())
-        self._first_loss = self._first_loss or max(loss, 1.0)
-        if not math.isfinite(loss) or loss > DIVERGED * self._first_loss:
-            listed = ", ".join(f"{name} {value:.3g}" for name, value in terms.items())
-            raise TrainingError(
-                f"The loss diverged in epoch {self.current_epoch + 1} ({listed}). The usual cause is too high an "
-                f"optimizer.learning_rate (now {self.job.optimisation.learning_rate:g})."
-            )
-        for name, value in {"loss": loss, **{f"{name}_loss": value for name, value in terms.items()}}.items():
-            self._epoch_losses[name].append(value)
+    def _read_losses(self) -> None:
+        if terms := self.history.read(self.trainer.strategy.reduce):
+            raise self._diverged(", ".join(f"{name} {value:.3g}" for name, value in terms.items()))
+
+    def _require_no_divergence(self) -> None:
+        self._read_losses()
+        sums = torch.stack([tensor.sum().float() for tensor in self.network.state_dict().values()])
+        if self.trainer.strategy.reduce_boolean_decision(not sums.isfinite().all(), all=False):
+            raise self._diverged("the weights are no longer finite")
+
+    def _diverged(self, evidence: str) -> TrainingError:
+        return TrainingError(
+            f"The loss diverged in epoch {self.current_epoch + 1} ({evidence}). The usual cause is too high an "
+            f"optimizer.learning_rate (now {self.optimisation.learning_rate:g})."
+        )

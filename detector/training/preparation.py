@@ -1,54 +1,99 @@
-"""From settings and a dataset to a network that is ready to train, and the job that trains it."""
+"""From settings and a dataset to a module that is ready to train, and its data."""
 
-import pytorch_lightning as pl
+from dataclasses import replace
+from typing import Any, NamedTuple
 
-from detector.core.card import ModelCard
+import torch
+
+from detector.core.card import FORMAT_VERSION, ModelCard
+from detector.core.errors import InputError
 from detector.datasets.dataset import Dataset
-from detector.models.checkpoint import Description
-from detector.models.network import Network
-from detector.training import machine, recipe
-from detector.training.batches import Batches
-from detector.training.cache import ImageCache
+from detector.datasets.validation.separation import TrainingData
+from detector.evaluation.metrics import has_objects
+from detector.models.checkpoint import Checkpoint, read_checkpoint
+from detector.training import recipe
+from detector.training.data.batches import Batches
+from detector.training.data.cache import ImageCache
+from detector.training.data.datamodule import DetectorDataModule
+from detector.training.folder import LAST
 from detector.training.freezing import freeze
-from detector.training.module import Job
+from detector.training.model_setup import fitted_to_start, new_model
+from detector.training.module import DetectorModule
+from detector.training.process import release_freed_memory
+from detector.training.resuming import require_resumable
 from detector.training.settings import TrainSettings
+from detector.training.trainer import Devices, find_devices
 
 GIBIBYTE = 1 << 30
 
 
-def prepare_job(
-    settings: TrainSettings,
-    dataset: Dataset,
-    network: Network,
-    card: ModelCard,
-    description: Description,
-    trainer: pl.Trainer,
-) -> Job:
-    train, val = dataset.splits["train"], dataset.splits["val"]
-    device = trainer.strategy.root_device.type
-    schedule = recipe.plan_schedule(settings, card, train, val, device, trainer.world_size)
+class Prepared(NamedTuple):
+    module: DetectorModule
+    data: DetectorDataModule
+    settings: TrainSettings  # with the values that were fitted to the starting weights
+    resumes: bool
 
-    budget = int(settings.cache_gb * GIBIBYTE / trainer.num_devices)
-    images = ImageCache(train, [recipe.input_size(sample, card) for sample in train], budget)
-    left = 0 if card.tile_scale else budget - images.bytes  # tiles are cut from the files themselves
-    validation = ImageCache(val, [recipe.input_size(sample, card) for sample in val], left, exact=True)
-    images.fill()
-    validation.fill()
-    machine.release_freed_memory()
+
+def lightning_parts(
+    settings: TrainSettings,
+    data: TrainingData,
+    source: Checkpoint | None,
+    data_keys: dict[str, Any],
+    **card_fields: Any,
+) -> tuple[DetectorModule, DetectorDataModule]:
+    """For a Trainer of the user's own."""
+    settings.require_consistent()
+    with torch.random.fork_rng(devices=[]):
+        prepared = prepare(settings, find_devices(settings), data, source, data_keys, **card_fields)
+    return prepared.module, prepared.data
+
+
+def prepare(
+    settings: TrainSettings,
+    devices: Devices,
+    data: TrainingData,
+    source: Checkpoint | None,
+    data_keys: dict[str, Any],
+    **card_fields: Any,
+) -> Prepared:
+    """`source` gives the first weights; a resumed run has its own."""
+    dataset = data.dataset
+    for split in ("train", "val"):
+        if not has_objects(dataset.splits[split]):
+            raise InputError(f"The {split} split of {dataset.root} has no labelled objects.")
+    train, val = dataset.splits["train"], dataset.splits["val"]
+
+    last = settings.resume / LAST if settings.resume and (settings.resume / LAST).exists() else None
+    if last:
+        saved = read_checkpoint(last)
+        network, card, description = saved.network(), replace(saved.card, version=FORMAT_VERSION), saved.description
+        if card.class_names != dataset.class_names:
+            raise InputError(f"{last} was trained on other classes than {dataset.root} has now. Use weights= instead.")
+    else:
+        network, card, description, trained = new_model(settings, dataset, source, data_keys, **card_fields)
+        settings = fitted_to_start(settings, trained)
+    card, description = replace(card, seen=data.seen, held_out=None), replace(description, lineage=data.lineage)
+    schedule = recipe.plan_schedule(settings, card, train, val, devices.type, devices.processes)
+    if last:
+        require_resumable(last, schedule.epochs)
 
     freeze(network, settings.freeze or 0)
     weights = recipe.class_weights(train, card.class_names, settings.class_weights, settings.balance)
     criterion = network.head.criterion(network.coder, weights, settings.head.loss)
-    tiled = card.tile_scale is not None
-    batches = Batches(
-        images,
-        criterion,
-        card.image_size,
-        recipe.fit_augmentation(settings.augment, schedule.epochs),
-        schedule,
-        settings.seed,
-        tiled,
-        trainer.global_rank,
-    )
-    workers = machine.loader_workers(device, trainer.num_devices) if settings.workers is None else settings.workers
-    return Job(card, description, batches, validation, settings.optimizer, workers)
+    module = DetectorModule(network, criterion, card, description, settings.optimizer)
+
+    images, validation = _cached(dataset, card, int(settings.cache_gb * GIBIBYTE / devices.per_machine))
+    augmentation, tiled = recipe.fit_augmentation(settings.augment, schedule.epochs), card.tile_scale is not None
+    batches = Batches(images, card.image_size, augmentation, schedule, settings.seed, tiled, settings.transform)
+    return Prepared(module, DetectorDataModule(batches, validation, settings.workers), settings, last is not None)
+
+
+def _cached(dataset: Dataset, card: ModelCard, budget: int) -> tuple[ImageCache, ImageCache]:
+    train, val = dataset.splits["train"], dataset.splits["val"]
+    images = ImageCache(train, [recipe.input_size(each, card) for each in train], budget, card.pixel_range)
+    left = 0 if card.tile_scale else budget - images.bytes  # tiles are cut from the files themselves
+    validation = ImageCache(val, [recipe.input_size(each, card) for each in val], left, card.pixel_range, exact=True)
+    images.fill()
+    validation.fill()
+    release_freed_memory()
+    return images, validation

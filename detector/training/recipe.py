@@ -8,6 +8,7 @@ import numpy as np
 
 from detector.core import boxes as geometry
 from detector.core.card import ModelCard, Size
+from detector.core.errors import InputError
 from detector.core.placement import Placement, scaled
 from detector.datasets.dataset import Sample
 from detector.training.settings import Augmentation, TrainSettings
@@ -18,8 +19,6 @@ ENOUGH_STEPS = 500  # in a run, before a GPU takes larger batches
 MOST_TILES = 4  # of each frame in an epoch
 SMALL_OBJECT = 20  # input pixels: tiles are scaled so that three objects in four are larger
 MOST_RARITY = 30
-LAST_RATE = 0.02
-FULL_RATE_STEPS = 250
 
 
 @dataclass(frozen=True)
@@ -29,7 +28,6 @@ class Schedule:
     batch_size: int  # for each process
     processes: int
     validate_every: int
-    warmup: float
 
     @property
     def steps(self) -> int:
@@ -37,18 +35,6 @@ class Schedule:
 
     def progress(self, epoch: int, batch: int) -> float:
         return (epoch * self.epoch_length + batch) / self.steps
-
-    def rate_factor(self, epoch: int, batch: int) -> float:
-        """A linear rise over the warm-up, then a linear fall. A long run peaks lower, or it would forget its start."""
-        warmup_steps = min(max(self.warmup * self.steps, 5), 500)
-        rise = min(1, (epoch * self.epoch_length + batch + 1) / warmup_steps)
-        peak = min(1, max(0.3, (FULL_RATE_STEPS / self.steps) ** 0.4))
-        return peak * rise * max(LAST_RATE, 1 - self.progress(epoch, batch))
-
-    def validates(self, epoch: int) -> bool:
-        """Counted back from the last epoch, which is always validated, until a whole interval no longer fits."""
-        left = self.epochs - 1 - epoch
-        return left == 0 or (left % self.validate_every == 0 and epoch + 1 >= self.validate_every)
 
 
 def plan_schedule(
@@ -63,10 +49,22 @@ def plan_schedule(
     epochs = settings.epochs or _epochs(max(views, 8 * FEWEST_BATCHES), settings.qat)
     batch_size = settings.batch_size or _batch_size(views // processes, epochs, card.image_size, device)
     epoch_length = max(FEWEST_BATCHES, math.ceil(views / (batch_size * processes)))
+    epoch_length = _limited(epoch_length, settings.trainer.get("limit_train_batches"))
     # Validating an image costs about a third of training on one. Keep it to a thirtieth of the run.
     validation_cost = len(val) * _views_per_image(card, val, math.inf) / 3 / (epoch_length * batch_size * processes)
-    validate_every = settings.validate_every or max(1, min(math.ceil(30 * validation_cost), epochs // 2))
-    return Schedule(epochs, epoch_length, batch_size, processes, validate_every, settings.optimizer.warmup)
+    affordable = max(1, min(math.ceil(30 * validation_cost), epochs // 2))
+    is_watched = settings.patience or settings.callbacks  # they count on each epoch's scores
+    validate_every = settings.validate_every or (1 if is_watched else affordable)
+    return Schedule(epochs, epoch_length, batch_size, processes, validate_every)
+
+
+def _limited(batches: int, limit: float | None) -> int:
+    """As Lightning reads its limits: an int is a count, and a float a share."""
+    if limit is None:
+        return batches
+    if (limited := min(batches, int(limit * batches if limit <= 1 and isinstance(limit, float) else limit))) < 1:
+        raise InputError(f"trainer.limit_train_batches={limit} leaves none of an epoch's {batches} batches.")
+    return limited
 
 
 def _batch_size(views: int, epochs: int, canvas: Size, device: str) -> int:

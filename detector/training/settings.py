@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 
 from detector.core.card import Count, Fraction, ImageSize, Merging, Positive, Resize
+from detector.core.errors import InputError
 
 NonNegative = Annotated[float, msgspec.Meta(ge=0)]
 
@@ -33,14 +34,24 @@ class Augmentation:
     saturation: Fraction
     brightness: Fraction
     calm: Fraction
+    rotate: Annotated[float, msgspec.Meta(ge=0, le=180)] = 0.0
+    rotate_90: Fraction = 0.0
+
+    @property
+    def close_mosaic(self) -> float:
+        """The last share of the run, which has no mosaics. Its key was released as `calm`."""
+        return self.calm
 
 
 @dataclass(frozen=True)
 class Optimisation:
+    name: Literal["muon", "adamw", "sgd"]
     learning_rate: Positive
     backbone_factor: Positive | None
     neck_factor: Positive | None
+    tower_factor: Positive | None
     head_factor: Positive
+    momentum: Annotated[float, msgspec.Meta(ge=0, lt=1)]
     weight_decay: NonNegative
     warmup: Fraction
     ema: Fraction
@@ -75,3 +86,16 @@ class TrainSettings:
     logger_options: dict[str, Any]
     out: Path | None
     resume: Path | None
+    patience: Count | None
+    callbacks: list[Any]
+    transform: Any
+
+    def require_consistent(self) -> None:
+        if self.tile_scale and not self.tile:
+            raise InputError("tile_scale= has no effect without tile=true.")
+        if self.logger_options and not self.logger:
+            raise InputError("logger_options has no effect without logger=.")
+        if "log_every_n_steps" in self.trainer and not (self.logger or self.callbacks):
+            raise InputError("trainer.log_every_n_steps has no effect without logger= or callbacks=.")
+        if self.transform is not None and not callable(self.transform):
+            raise InputError(f"transform= takes a function, and {self.transform!r} is not one.")

@@ -1,14 +1,14 @@
 import cv2
 import numpy as np
 import pytest
+from detector.training.augmentation import augment
+from detector.training.cache import ImageCache
 from hypothesis import given
 from hypothesis import strategies as st
 
 from detector.core.errors import InputError
 from detector.core.images import write_image
 from detector.datasets.dataset import Sample
-from detector.training.augmentation import augment
-from detector.training.cache import ImageCache
 from detector.training.settings import Augmentation
 
 GEOMETRY_ONLY = Augmentation(0.5, 0.5, 0.2, 0.1, 0.5, 0.5, hue=0, saturation=0, brightness=0, calm=0)

@@ -1,6 +1,5 @@
 import pytest
 import torch
-
 from detector.training.optimizer import MuonWithAdamW
 
 

@@ -7,11 +7,11 @@ import time
 
 import pytest
 import torch
+from detector.training.saving import Interrupted
 
 import detector
 from detector.core.errors import TrainingError
 from detector.training.module import DetectorModule
-from detector.training.saving import Interrupted
 from tests.support import TINY_RUN
 
 RUN = TINY_RUN | {"epochs": 4, "validate_every": 1}

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
-from detector.core.card import Size
+from detector.core.card import PixelRange, Size
 from detector.core.console import track
 from detector.core.errors import InputError
 from detector.core.images import read_reduced
@@ -20,9 +20,16 @@ MOST_NAMED = 5
 
 
 class ImageCache:
-    def __init__(self, samples: Sequence[Sample], sizes: Sequence[Size], budget: int, exact: bool = False) -> None:
+    def __init__(
+        self,
+        samples: Sequence[Sample],
+        sizes: Sequence[Size],
+        budget: int,
+        pixel_range: PixelRange | None = None,
+        exact: bool = False,
+    ) -> None:
         """`sizes` are as the network sees the images. `exact` gives just the pixels that prediction would."""
-        self.samples, self.sizes, self._exact = samples, sizes, exact
+        self.samples, self.sizes, self._pixel_range, self._exact = samples, sizes, pixel_range, exact
         # Augmentation resamples again, and would blur small objects unless it starts from more detail.
         detailed = [
             scaled(size, max(1, min(DETAIL, sample.height / size[0], sample.width / size[1])))
@@ -39,7 +46,10 @@ class ImageCache:
         return len(self.samples)
 
     def __getitem__(self, index: int) -> np.ndarray:
-        return self._kept(index) if index + 1 < len(self._offsets) else self._decode(index)
+        return self._kept(index) if self.holds(index) else self._decode(index)
+
+    def holds(self, index: int) -> bool:
+        return index + 1 < len(self._offsets)
 
     @property
     def bytes(self) -> int:
@@ -59,7 +69,7 @@ class ImageCache:
             pixels = self._decode(index)
         except InputError as error:
             return str(error)
-        if index + 1 < len(self._offsets):
+        if self.holds(index):
             self._kept(index)[:] = pixels
         return None
 
@@ -75,4 +85,4 @@ class ImageCache:
             scale = max(size[0] / height, size[1] / width)
             return 1.0 if self._exact and scale > REDUCE_BELOW else scale
 
-        return resize(read_reduced(self.samples[index].path, scale_for)[0], size)
+        return resize(read_reduced(self.samples[index].path, scale_for, self._pixel_range)[0], size)

@@ -1,7 +1,8 @@
-"""Training images: one or four views, each scaled, shifted and mirrored together with its boxes."""
+"""Training images: one or four views, each scaled, shifted, turned and mirrored together with its boxes."""
 
 import math
 from dataclasses import replace
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -9,8 +10,7 @@ import numpy as np
 from detector.core import boxes as geometry
 from detector.core.card import Size
 from detector.core.placement import GREY, resize, scaled
-from detector.models.heads.head import Labels
-from detector.training.cache import ImageCache
+from detector.training.data.cache import ImageCache
 from detector.training.settings import Augmentation
 
 Region = tuple[int, int, int, int]  # left, top, right, bottom
@@ -22,7 +22,13 @@ YIQ = np.array([[0.299, 0.587, 0.114], [0.596, -0.274, -0.322], [0.211, -0.523, 
 FROM_YIQ = np.linalg.inv(YIQ)
 
 
-def calmed(settings: Augmentation) -> Augmentation:
+class ImageLabels(NamedTuple):
+    boxes: np.ndarray
+    class_ids: np.ndarray
+    ignored: np.ndarray
+
+
+def with_mosaic_closed(settings: Augmentation) -> Augmentation:
     """For the end of a run: whole images, much as prediction will see them."""
     return replace(settings, mosaic=0, scale=(settings.scale or 0) / 3, aspect=settings.aspect / 3)
 
@@ -34,7 +40,7 @@ def augment(
     settings: Augmentation,
     random: np.random.Generator,
     tiled: bool,
-) -> tuple[np.ndarray, Labels]:
+) -> tuple[np.ndarray, ImageLabels]:
     height, width = canvas
     regions, indices = [(0, 0, width, height)], [index]
     if random.random() < settings.mosaic:
@@ -51,9 +57,9 @@ def augment(
             source = resize(source, size)
         sample = images.samples[each]
         fractions = sample.boxes / np.array([sample.width, sample.height] * 2, np.float32)
-        labels = Labels(fractions, sample.class_ids, sample.ignored)
+        labels = ImageLabels(fractions, sample.class_ids, sample.ignored)
         parts.append(_paint_view(pixels, region, source, size, labels, settings, random))
-    return pixels, Labels(*map(np.concatenate, zip(*parts, strict=True)))
+    return pixels, ImageLabels(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 def _paint_view(
@@ -61,10 +67,10 @@ def _paint_view(
     region: Region,
     source: np.ndarray,
     usual_size: Size,
-    labels: Labels,
+    labels: ImageLabels,
     settings: Augmentation,
     random: np.random.Generator,
-) -> Labels:
+) -> ImageLabels:
     """Draw a view of the source into the region. Its labels come as fractions, and leave in canvas pixels."""
     left, top, right, bottom = region
     room, source_size = np.array([right - left, bottom - top]), np.array(source.shape[1::-1])
@@ -88,22 +94,49 @@ def _paint_view(
     # OpenCV maps pixel centres, which lie half a pixel into continuous coordinates.
     origin = offset + flipped * size + (factors - 1) / 2
     matrix = np.array([[factors[0], 0, origin[0]], [0, factors[1], origin[1]]])
-    view = cv2.warpAffine(source, matrix, (right - left, bottom - top), borderValue=GREY)
-    start, stop = np.clip([np.ceil(offset), np.floor(offset + size)], 0, room).astype(int)
-    if (stop > start).all():  # the padding stays grey, as it is in prediction
-        content = view[start[1] : stop[1], start[0] : stop[0]]
-        content[:] = cv2.transform(content, _colour_matrix(settings, random))
+    whole = (corners + offset).reshape(-1, 4)
+    if angle := _angle(settings, random):
+        turn = cv2.getRotationMatrix2D(((room - 1) / 2).tolist(), angle, 1)
+        view = _turned_view(source, turn @ np.vstack([matrix, (0, 0, 1)]), room, _colour_matrix(settings, random))
+        whole = _turned_boxes(whole, labels.ignored, turn[:, :2], centre=room / 2)
+    else:
+        view = cv2.warpAffine(source, matrix, room.tolist(), borderValue=GREY)
+        start, stop = np.clip([np.ceil(offset), np.floor(offset + size)], 0, room).astype(int)
+        if (stop > start).all():  # the padding stays grey, as it is in prediction
+            content = view[start[1] : stop[1], start[0] : stop[0]]
+            content[:] = cv2.transform(content, _colour_matrix(settings, random))
     pixels[top:bottom, left:right] = view
 
-    whole = (corners + offset).reshape(-1, 4)
     boxes = geometry.clip(whole, bottom - top, right - left)
     present = (geometry.sizes(boxes) >= LEAST_SIDE).all(axis=1)
     ignored = labels.ignored | (geometry.areas(boxes) < LEAST_VISIBLE * geometry.areas(whole))
-    return Labels(
+    return ImageLabels(
         (boxes[present] + (left, top, left, top)).astype(np.float32),
         labels.class_ids[present],
         ignored[present],
     )
+
+
+def _angle(settings: Augmentation, random: np.random.Generator) -> float:
+    """In degrees. Nothing is drawn for a key that is off, so the rest of the augmentation does not depend on it."""
+    quarters = random.integers(1, 4) if settings.rotate_90 and random.random() < settings.rotate_90 else 0
+    return float(90 * quarters + (random.uniform(-1, 1) * settings.rotate if settings.rotate else 0))
+
+
+def _turned_view(source: np.ndarray, matrix: np.ndarray, room: np.ndarray, colours: np.ndarray) -> np.ndarray:
+    view = cv2.warpAffine(source, matrix, room.tolist(), borderValue=GREY)
+    is_content = cv2.warpAffine(np.ones(source.shape[:2], np.uint8), matrix, room.tolist())
+    return cv2.copyTo(cv2.transform(view, colours), is_content, view)
+
+
+def _turned_boxes(boxes: np.ndarray, ignored: np.ndarray, rotation: np.ndarray, centre: np.ndarray) -> np.ndarray:
+    """An object is taken to be the ellipse in its box: a box round the turned corners would grow by up to 41%.
+
+    An ignore region keeps its corners covered.
+    """
+    centres, halves = ((boxes[:, :2] + boxes[:, 2:]) / 2 - centre) @ rotation.T + centre, geometry.sizes(boxes) / 2
+    reach = np.where(ignored[:, None], halves @ np.abs(rotation.T), np.sqrt(halves**2 @ rotation.T**2))
+    return np.hstack([centres - reach, centres + reach])
 
 
 def _colour_matrix(settings: Augmentation, random: np.random.Generator) -> np.ndarray:

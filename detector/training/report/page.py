@@ -3,20 +3,20 @@
 import base64
 import math
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 
 import cv2
 import jinja2
 import numpy as np
 
+from detector.core.card import ModelCard
 from detector.core.drawing import class_colour, contact_sheet, draw_boxes, draw_detections
-from detector.core.files import write_text
 from detector.core.images import read_image
 from detector.core.placement import Placement
 from detector.datasets.dataset import EVERY_CLASS
 from detector.evaluation.matching import analyse
-from detector.training.batches import Place
-from detector.training.module import Job, Validation
+from detector.training.data.batches import Batches, Place
+from detector.training.data.datamodule import DetectorDataModule
+from detector.training.history import Row, Validation
 
 WORST_IMAGES = 6
 PICTURE_SIZE = (560, 560)
@@ -25,10 +25,10 @@ MOST_CLASSES_DRAWN = 20  # the commonest, in the curves and the confusion matrix
 Series = tuple[str, Sequence[float], Sequence[float], int]  # name, x, y, colour's index
 
 
-def write_report(
-    path: Path, job: Job, history: Sequence[Mapping[str, float]], best: Validation, best_epoch: int
-) -> None:
-    samples, names = job.validation.samples, job.card.class_names
+def render_report(
+    title: str, card: ModelCard, data: DetectorDataModule, history: Sequence[Row], best: Validation, best_epoch: int
+) -> str:
+    samples, names = best.samples, card.class_names
     mistakes = analyse(samples, best.found, len(names))
     counts = mistakes.confusion.sum(axis=1)[:-1]
     drawn = sorted(i for i in np.argsort(-counts, kind="stable")[:MOST_CLASSES_DRAWN].tolist())
@@ -36,10 +36,10 @@ def write_report(
     losses = [name for name in (history[0] if history else ()) if name.endswith("loss")]
     worst = [i for i in np.argsort(-mistakes.per_image, kind="stable")[:WORST_IMAGES].tolist() if mistakes.per_image[i]]
 
-    environment = jinja2.Environment(loader=jinja2.PackageLoader("detector.training", "."), autoescape=True)
-    page = environment.get_template("report.html.jinja").render(
-        title=path.resolve().parent.name,
-        card=job.card,
+    environment = jinja2.Environment(loader=jinja2.PackageLoader("detector.training.report", "."), autoescape=True)
+    return environment.get_template("page.html.jinja").render(
+        title=title,
+        card=card,
         metrics=best.metrics,
         best_epoch=best_epoch,
         epochs=len(history),
@@ -66,15 +66,14 @@ def write_report(
         ],
         confusion_names=[*(names[i] for i in drawn), "background"],
         confusion=mistakes.confusion[np.ix_([*drawn, -1], [*drawn, -1])].tolist(),
-        batch=_embedded(_augmented_batch(job)),
+        batch=_embedded(_augmented_batch(data.batches)),
         worst=[
-            _comparison(job, best, i, mistakes.best_confidence) | {"mistakes": mistakes.per_image[i]} for i in worst
+            _comparison(card, best, i, mistakes.best_confidence) | {"mistakes": mistakes.per_image[i]} for i in worst
         ],
     )
-    write_text(path, page)
 
 
-def _by_epoch(history: Sequence[Mapping[str, float]], titles: Mapping[str, str]) -> list[Series]:
+def _by_epoch(history: Sequence[Row], titles: Mapping[str, str]) -> list[Series]:
     return [
         (
             title,
@@ -102,8 +101,8 @@ def _chart(title: str, x_label: str, series: Sequence[Series], top: float | None
     return {"title": title, "x_label": x_label, "right": right, "top": top, "lines": lines}
 
 
-def _augmented_batch(job: Job) -> np.ndarray:
-    pixels, labels = job.batches.draw(Place(0, 0))
+def _augmented_batch(batches: Batches) -> np.ndarray:
+    pixels, labels = batches.draw(Place(0, 0))
     drawn = [
         draw_boxes(image, boxes[~ignored], class_ids[~ignored], [""] * int((~ignored).sum()))
         for image, (boxes, class_ids, ignored) in zip(pixels[:8], labels, strict=False)
@@ -111,12 +110,12 @@ def _augmented_batch(job: Job) -> np.ndarray:
     return contact_sheet(drawn, columns=4, side=288)
 
 
-def _comparison(job: Job, best: Validation, index: int, confidence: float) -> dict[str, object]:
-    sample, found, names = job.validation.samples[index], best.found[index], job.card.class_names
+def _comparison(card: ModelCard, best: Validation, index: int, confidence: float) -> dict[str, object]:
+    sample, found, names = best.samples[index], best.found[index], card.class_names
     size = sample.height, sample.width
     content = Placement.fit(size, PICTURE_SIZE, "letterbox").content
     placement = Placement(size, content, content)
-    image = placement.paint(read_image(sample.path))
+    image = placement.paint(read_image(sample.path, card.pixel_range))
     labels = [
         "ignored" if ignored or class_id == EVERY_CLASS else names[class_id]
         for class_id, ignored in zip(sample.class_ids, sample.ignored, strict=True)

@@ -1,0 +1,1 @@
+"""What a run trains and validates on: cached images, augmentation, batches and the DataModule."""
