@@ -33,7 +33,7 @@ def program():
         def run(*arguments):
             script = HERE / "programs" / f"{name}_side.py"
             finished = subprocess.run([python, script, *map(str, arguments)], capture_output=True, text=True)
-            assert finished.returncode == 0, finished.stderr
+            assert finished.returncode == 0, finished.stderr.strip().splitlines()[-1:]
             return finished.stdout
 
         return run

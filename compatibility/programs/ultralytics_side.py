@@ -15,7 +15,8 @@ from ultralytics import YOLO
 def write(folder, image, *names):
     for name in names:
         torch.manual_seed(0)
-        model, path = YOLO(f"{name}.yaml"), Path(folder) / f"{name}.pt"
+        # Under a published name, it would try to download the file.
+        model, path = YOLO(f"{name}.yaml"), Path(folder) / f"{name.removeprefix('yolo')}.pt"
         _enliven(model.model, cv2.imread(image))
         model.save(path)
         (result,) = YOLO(path).predict(image, imgsz=cv2.imread(image).shape[:2], conf=0.001, iou=1, max_det=50)
@@ -31,7 +32,7 @@ def _enliven(network, pixels):
             layer.weight.uniform_(0.2, 0.6)
             layer.bias.normal_(0, 0.2)
         elif isinstance(layer, torch.nn.Conv2d) and layer.bias is not None:
-            layer.weight.normal_(0, 0.3)
+            layer.weight.normal_(0, 2 / layer.in_channels**0.5)
             layer.bias.fill_(-2 if layer.out_channels == len(network.names) else 2)
     image = torch.from_numpy(pixels).flip(2).permute(2, 0, 1) / 255
     network.train()(torch.stack([image, image.flip(2)]))

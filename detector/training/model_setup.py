@@ -9,11 +9,11 @@ import numpy as np
 import torch
 
 from detector.coding import build_coder
-from detector.core.card import ModelCard, as_size, round_up
+from detector.core.card import ModelCard, Size, as_size, round_up
 from detector.core.checking import plain
-from detector.core.console import say
+from detector.core.console import say, warn
 from detector.core.errors import InputError, require_choice
-from detector.datasets.dataset import Dataset
+from detector.datasets.dataset import Dataset, Sample
 from detector.models.architecture import Architecture
 from detector.models.arrays import as_input
 from detector.models.checkpoint import Checkpoint, Description
@@ -23,6 +23,7 @@ from detector.models.transfer import transfer_weights
 from detector.quantization.calibration import calibrate, canvases, spread
 from detector.runtime.backends.base import SIZE_MULTIPLE
 from detector.training import recipe
+from detector.training.input_size import fit_image_size, size_advice
 from detector.training.settings import TrainSettings
 
 STATISTICS_IMAGES = 16
@@ -113,9 +114,7 @@ def _card(settings: TrainSettings, dataset: Dataset) -> ModelCard:
     head, train = settings.head, dataset.splits["train"]
     for name in (*settings.class_weights, *settings.thresholds):
         require_choice("class", name, dataset.class_names)
-    size = round_up(as_size(settings.image_size), SIZE_MULTIPLE)
-    if size != as_size(settings.image_size):
-        say(f"image_size is rounded up to {list(size)}: its sides must be multiples of {SIZE_MULTIPLE}.")
+    size = _image_size(settings, train)
     tile_scale = (settings.tile_scale or recipe.fit_tile_scale(train, size)) if settings.tile else None
     if tile_scale:
         say(f"Tiles are {size[1] / tile_scale:.0f}×{size[0] / tile_scale:.0f} px (tile_scale={tile_scale}).")
@@ -130,7 +129,22 @@ def _card(settings: TrainSettings, dataset: Dataset) -> ModelCard:
         tile_scale,
     )
 
+    if advice := size_advice(train, card):
+        warn(advice)
     refitted = build_coder(card).refit(recipe.object_sizes(train, card)) if settings.refit_anchors else {}
     if refitted:
         say(f"The {' and '.join(refitted)} did not fit these objects, and were fitted to them.")
     return replace(card, constants=card.constants | refitted)
+
+
+def _image_size(settings: TrainSettings, train: list[Sample]) -> Size:
+    if settings.image_size == "auto":
+        if settings.tile:
+            raise InputError("image_size=auto and tile=true both fit the scale to the objects. Choose one of them.")
+        size = fit_image_size(train)
+        say(f"image_size={list(size)} suits these images and objects.")
+        return size
+    size = round_up(as_size(settings.image_size), SIZE_MULTIPLE)
+    if size != as_size(settings.image_size):
+        say(f"image_size is rounded up to {list(size)}: its sides must be multiples of {SIZE_MULTIPLE}.")
+    return size

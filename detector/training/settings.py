@@ -65,7 +65,7 @@ class TrainSettings:
     augment: Augmentation
     optimizer: Optimisation
     trainer: dict[str, Any]
-    image_size: ImageSize
+    image_size: ImageSize | Literal["auto"]
     epochs: Count | None
     batch_size: Count | None
     seed: Annotated[int, msgspec.Meta(ge=0, lt=2**32)]

@@ -9,6 +9,8 @@ from detector.coding.anchors import possible_recall, refit_anchors
 from detector.coding.decoding import Output, decode_passing
 from detector.coding.gridbox import GridboxCoder
 from detector.coding.yolo import YoloCoder
+from detector.coding.yolov8 import Yolov8Coder
+from detector.coding.yolox import YoloxCoder
 
 ANCHORS = [
     [[10, 13], [16, 30], [33, 23]],
@@ -84,3 +86,23 @@ def test_anchors_are_refitted_to_long_thin_objects(count):
     anchors = refit_anchors(np.reshape(ANCHORS, (9, 2)), sizes)
     assert possible_recall(sizes, anchors) == 1
     assert (np.diff(anchors.prod(axis=1)) >= 0).all()
+
+
+def test_yolox_measures_from_the_cells_corner():
+    coder = YoloxCoder(2, [8, 16, 32])
+    maps = blank_maps(coder)
+    maps["objectness_16"][2, 3] = maps["classes_16"][2, 3, 1] = 0
+    maps["box_16"][2, 3] = 0.5, 0.25, np.log(3), 0
+    found = decode(coder, maps, 0.2)
+    np.testing.assert_allclose(found.boxes, [[32, 28, 80, 44]], atol=1e-4)
+    assert (found.scores.tolist(), found.class_ids.tolist()) == ([0.25], [1])
+
+
+def test_yolov8_takes_each_sides_mean_bin_from_the_cells_centre():
+    coder = Yolov8Coder(3, [8, 16, 32], 16)
+    maps = blank_maps(coder)
+    maps["classes_8"][10, 12, [0, 2]] = 0
+    maps["sides_8"][10, 12, [1, 16 + 2, 16 + 3, 32 + 0, 48 + 15]] = 30  # left 1, top 2.5, right 0, bottom 15
+    found = decode(coder, maps, 0.5)
+    np.testing.assert_allclose(found.boxes, [[92, 64, 100, 204]] * 2, atol=1e-4)
+    assert found.class_ids.tolist() == [0, 2]

@@ -16,6 +16,7 @@ from detector.runtime.backends.base import SIZE_MULTIPLE
 
 STRIDES = [8, 16, 32]
 USUAL_SIDE = 640
+BODY_KINDS = ("Conv", "C3", "C2f", "C3k2", "SPPF", "C2PSA", "Upsample", "Concat")
 OTHER_KINDS = {
     "Segment": "a segmentation model",
     "Classif": "a classification model",
@@ -97,6 +98,9 @@ def _describe_head(model: Pickled, detect: Pickled, side: int) -> tuple[Part, Mo
 
 def _describe_body(layers: list[Pickled]) -> tuple[Part, Part]:
     """The backbone and neck that these layers would be. Copying them then checks that they are."""
+    for layer in layers:
+        if layer.kind not in BODY_KINDS:
+            raise Mismatch(f"it has a {layer.kind} layer")
     layers[0].require("Conv")
     width = layers[0].conv.out_channels / 64
     shared = {"width": width, "activation": _activation(layers[0])}

@@ -32,9 +32,7 @@ def _transformed(transform: Transform, image: np.ndarray, labels: ImageLabels) -
     except (TypeError, ValueError) as error:
         raise InputError(f"{CONTRACT}: {first_line(error)}.") from None
     if (new_image.shape, new_image.dtype) != (image.shape, image.dtype):
-        raise InputError(
-            f"{CONTRACT}, with a uint8 image of {image.shape}, not {new_image.dtype} {new_image.shape}."
-        )
+        raise InputError(f"{CONTRACT}, with a uint8 image of {image.shape}, not {new_image.dtype} {new_image.shape}.")
     if len(boxes) != len(ids):
         raise InputError(f"{CONTRACT}, with an id for each box, and it gave {len(boxes)} boxes and {len(ids)} ids.")
     if not np.isfinite(boxes).all() or (boxes[:, 2:] < boxes[:, :2]).any():
