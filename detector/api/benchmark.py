@@ -21,6 +21,7 @@ class _Keys:
     model: Path
     runs: Count
     profile: bool
+    threads: Count | None
 
 
 def benchmark(**keys: Any) -> Timing:
@@ -37,7 +38,7 @@ def benchmark(**keys: Any) -> Timing:
     predictor = load_configured(config)
     timing = time_predictor(predictor, paths, predictor.plan(options), own.runs)
     if own.profile:
-        _show_profile(model_file(own.model), predictor.image_size)
+        _show_profile(model_file(own.model), predictor.image_size, own.threads)
     stages = timing.stages_ms | {"file to boxes": timing.latency_ms}
     show_table(("Stage", "Median ms"), [(name, f"{ms:.2f}") for name, ms in stages.items()])
     memory = f" Peak memory {timing.peak_memory_mib:.0f} MiB." if timing.peak_memory_mib else ""
@@ -45,11 +46,13 @@ def benchmark(**keys: Any) -> Timing:
     return timing
 
 
-def _show_profile(path: Path, size: Size) -> None:
+def _show_profile(path: Path, size: Size, threads: int | None) -> None:
     from detector.models.checkpoint import read_checkpoint
     from detector.models.profiling import LayerCost, profile_layers
+    from detector.models.thread_limit import torch_threads
 
-    costs = profile_layers(read_checkpoint(path).network(), size)
+    with torch_threads(threads):
+        costs = profile_layers(read_checkpoint(path).network(), size)
     totals = (sum(getattr(each, name) for each in costs) for name in ("ms", "flops", "parameters"))
     rows = [
         (each.layer, f"{each.ms:.2f}", f"{each.flops / 1e9:.3f}", f"{each.parameters:,}")

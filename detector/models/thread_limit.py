@@ -1,6 +1,8 @@
 """`threads=` for a checkpoint, without changing torch's thread count for the rest of the program."""
 
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
 import torch
@@ -11,6 +13,17 @@ from detector.runtime.backends.base import Backend
 _one_at_a_time = threading.Lock()  # or one call would take another's count for the program's own
 
 
+@contextmanager
+def torch_threads(count: int | None) -> Iterator[None]:
+    with _one_at_a_time:
+        usual = torch.get_num_threads()
+        torch.set_num_threads(count or usual)
+        try:
+            yield
+        finally:
+            torch.set_num_threads(usual)
+
+
 class ThreadLimited(Backend):
     def __init__(self, backend: Backend, threads: int) -> None:
         self._backend, self._threads = backend, threads
@@ -18,10 +31,5 @@ class ThreadLimited(Backend):
         self.channels_last = backend.channels_last
 
     def run(self, canvases: np.ndarray) -> dict[str, Output]:
-        with _one_at_a_time:
-            usual = torch.get_num_threads()
-            torch.set_num_threads(self._threads)
-            try:
-                return self._backend.run(canvases)
-            finally:
-                torch.set_num_threads(usual)
+        with torch_threads(self._threads):
+            return self._backend.run(canvases)

@@ -1,5 +1,6 @@
 """The one path from an image to boxes: place, run, decode, merge, map back."""
 
+import math
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
@@ -155,7 +156,7 @@ class Predictor:
         found = []
         for batch in batched(canvases, self.backend.batch_size):
             outputs = self.backend.run(np.stack(batch) if len(batch) > 1 else batch[0][None])
-            require_numbers(outputs, self._name)
+            require_numbers(next(iter(outputs.values())), self._name)  # loading checks them all
             found += [self.decode(outputs, index, thresholds) for index in range(len(batch))]
         return found
 
@@ -200,9 +201,9 @@ class Predictor:
         return merge(stitched, plan.merging, ["none" if unmerged else "nms" for unmerged in plan.unmerged])
 
 
-def require_numbers(outputs: Mapping[str, Output], model_name: str) -> None:
+def require_numbers(output: Output, model_name: str) -> None:
     """NaN passes no threshold, so a broken model would seem to find nothing."""
-    if any(output.stored.dtype.kind == "f" and np.isnan(output.stored.max(initial=0)) for output in outputs.values()):
+    if output.stored.dtype.kind == "f" and math.isnan(output.stored.max(initial=0)):
         raise InputError(f"{model_name} computes NaN in place of numbers: its weights are damaged, or overflow.")
 
 

@@ -27,7 +27,8 @@ def verified_predictor(path: Path, backend: Backend, card: ModelCard, class_name
         reader.read(first, DEFAULT_CONFIDENCE)
     except Exception as error:  # a coder may be anyone's, and the runtimes' errors share no narrower base
         raise InputError(f"{path} does not match its model card: {first_line(error).rstrip('.')}.") from None
-    require_numbers(outputs, str(path))
+    for output in outputs.values():
+        require_numbers(output, str(path))
     return Predictor(backend, _with_class_names(card, class_names, path), str(path))
 
 

@@ -60,9 +60,10 @@ def test_the_files_own_input_size_wins(tmp_path):
     assert load(tmp_path, "detections", image_size=(96, 32)).predict(IMAGE).boxes.tolist() == [[0, 0, 64, 64]]
 
 
-def test_a_file_that_computes_nan_is_refused(tmp_path):
+@pytest.mark.parametrize("name", MAPS)
+def test_a_file_that_computes_nan_is_refused(tmp_path, name):
     with pytest.raises(detector.InputError, match=r"model\.onnx computes NaN"):
-        load(tmp_path, "raw", MAPS | {"coverage_16": np.full((1, 2, 4, 4), np.nan)})
+        load(tmp_path, "raw", MAPS | {name: MAPS[name] * np.nan})
 
 
 def test_a_file_with_its_own_nms_refuses_a_looser_one(tmp_path):
