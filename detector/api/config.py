@@ -25,6 +25,8 @@ from detector.core.nested import Config, leaves, nested
 BY_CLASS_KEYS = {"rename_classes", "class_weights", "thresholds", "confidence", "merge"}
 OPEN_SECTIONS = {*BY_CLASS_KEYS, "trainer", "logger_options", "callbacks", "transform"}  # these take any key
 _STORED = "_detector_"  # starts our names in Hydra's ConfigStore
+# Hydra's settings for what we do ourselves. Reading them would take a third of the time.
+_UNUSED_GROUPS = ("help", "hydra_help", "hydra_logging", "job_logging", "launcher", "output", "sweeper")
 _composing = threading.Lock()
 
 
@@ -197,7 +199,8 @@ def _own_hydra(command: str, layers: Sequence[Layer | str]) -> Iterator[str]:
                 if isinstance(layer, Layer):
                     defaults = ["_self_", *({f"override /{group}": name} for group, name in layer.choices.items())]
                     store.store(str(index), escaped(layer.values) | {"defaults": defaults}, _STORED, "_global_")
-            store.store(f"{_STORED}{command}", {"defaults": [command, *names]})
+            unused = [{f"override hydra/{group}": None} for group in _UNUSED_GROUPS]
+            store.store(f"{_STORED}{command}", {"defaults": [command, *names, *unused]})
             with hydra.initialize_config_dir(str(CONFIGS), version_base="1.3"):
                 yield f"{_STORED}{command}"
         finally:
