@@ -14,25 +14,37 @@ if TYPE_CHECKING:
     from detector.api.load import load
     from detector.api.network import network
     from detector.api.predict import predict
-    from detector.api.train import train
+    from detector.api.train import lightning, train
     from detector.core.detections import Detections
     from detector.core.errors import InputError, ParityError
+    from detector.training.data.datamodule import DetectorDataModule
+    from detector.training.module import DetectorModule
 
 __all__ = [
     "Detections",
+    "DetectorDataModule",
+    "DetectorModule",
     "InputError",
     "ParityError",
     "benchmark",
     "check",
     "evaluate",
     "export",
+    "lightning",
     "load",
     "network",
     "predict",
     "train",
 ]
 
-_HOMES = {"Detections": "core.detections", "InputError": "core.errors", "ParityError": "core.errors"}
+_HOMES = {
+    "Detections": "core.detections",
+    "InputError": "core.errors",
+    "ParityError": "core.errors",
+    "DetectorDataModule": "training.data.datamodule",
+    "DetectorModule": "training.module",
+    "lightning": "api.train",
+}
 
 
 def __getattr__(name: str) -> Any:

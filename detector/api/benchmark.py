@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Unpack
 
 from detector.api.config import configure
 from detector.api.load import MODEL_KEY, load_configured
@@ -11,6 +11,7 @@ from detector.core.card import Count, Size
 from detector.core.checking import checked
 from detector.core.console import say, show_table
 from detector.core.errors import InputError
+from detector.core.keys import BenchmarkKeys
 from detector.runtime.options import PredictOptions
 from detector.runtime.timing import Timing, time_predictor
 from detector.zoo.model_files import is_export, model_file
@@ -24,8 +25,13 @@ class _Keys:
     threads: Count | None
 
 
-def benchmark(**keys: Any) -> Timing:
-    """Latency by stage, throughput and peak memory on this machine. Takes the keys of `detector benchmark`."""
+def benchmark(**keys: Unpack[BenchmarkKeys]) -> Timing:
+    """Latency by stage, throughput and peak memory on this machine. Takes the keys of `detector benchmark --help`.
+
+    Example:
+        >>> timing = detector.benchmark(model="best-int8.tflite", source="photos", threads=1)
+        >>> print(timing.latency_ms, timing.stages_ms["network"])
+    """
     config = configure("benchmark", keys, MODEL_KEY)
     own, options = checked(config, _Keys), checked(config, PredictOptions)
     if own.profile and is_export(model_file(own.model)):

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Unpack
 
 from detector.api.config import configure
 from detector.api.data import DataKeys
@@ -10,6 +10,7 @@ from detector.core.card import ImageSize, as_size
 from detector.core.checking import checked
 from detector.core.console import command_line, say
 from detector.core.errors import InputError
+from detector.core.keys import CheckKeys
 from detector.core.outputs import Outputs
 from detector.datasets.check import CheckResult, check_dataset
 
@@ -20,8 +21,13 @@ class _Keys:
     out: Path | None
 
 
-def check(**keys: Any) -> CheckResult:
-    """Read a dataset and report what it holds and every problem in it. Takes the keys of `detector check`."""
+def check(**keys: Unpack[CheckKeys]) -> CheckResult:
+    """Read a dataset, and report what it holds and every problem in it. Takes the keys of `detector check --help`.
+
+    Example:
+        >>> result = detector.check(data="my-dataset")
+        >>> print(result.dataset.class_names, result.warnings)
+    """
     config = configure("check", keys, {"data": "a dataset's folder or index file"})
     own, data = checked(config, _Keys), checked(config, DataKeys)
     if not data.path.exists():

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Unpack
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from detector.api.load import MODEL_KEY, load_configured
 from detector.core.checking import checked
 from detector.core.console import command_line, say, show_table, track
 from detector.core.errors import InputError
+from detector.core.keys import EvaluateKeys
 from detector.core.outputs import Outputs
 from detector.datasets.splits import choose_split
 from detector.evaluation.metrics import EVALUATION_CONFIDENCE, Metrics, has_objects, measure, with_room_for
@@ -27,8 +28,13 @@ class _Keys:
     out: Path | None
 
 
-def evaluate(**keys: Any) -> Metrics:
-    """COCO mAP of any model on a dataset's split. Takes the keys of `detector evaluate`."""
+def evaluate(**keys: Unpack[EvaluateKeys]) -> Metrics:
+    """COCO mAP of any model on a dataset's split. Takes the keys of `detector evaluate --help`.
+
+    Example:
+        >>> metrics = detector.evaluate(model="best-int8.tflite", data="my-dataset", split="test")
+        >>> print(metrics.map, metrics.map50, metrics.by_class["person"])
+    """
     config = configure("evaluate", keys, MODEL_KEY | {"data": "a dataset's folder or index file"})
     own, options, data = (
         checked(config, _Keys),

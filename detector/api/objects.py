@@ -9,6 +9,7 @@ from hydra.errors import HydraException
 from hydra.utils import get_object, instantiate
 
 from detector.api.config import escaped
+from detector.core.checking import checked
 from detector.core.console import warn
 from detector.core.errors import InputError, first_line
 from detector.core.files import cache_folder
@@ -51,13 +52,13 @@ def without_lost_objects(saved: Config, given: Config) -> Config:
     saved = {key: value for key, value in saved.items() if key not in OBJECT_KEYS or key not in given}
     if _OBJECT in repr(saved.get("transform")):
         raise InputError("That run's transform was a Python object. Give it again: detector.train(..., transform=...)")
-    for section in (saved, saved.get("trainer")):
-        for key in list(section if isinstance(section, dict) else ()):
-            if key != "trainer" and _OBJECT in repr(section[key]):  # type: ignore[index]
-                del section[key]  # type: ignore[union-attr]
-                if key not in given and key not in given.get("trainer", ()):
-                    warn(f"That run had Python objects in {key}=, which is left out until you give it again.")
-    return saved
+    trainer = checked(saved.get("trainer", {}), Config, "trainer")
+    for section, key in [(saved, "callbacks"), *((trainer, key) for key in trainer)]:
+        if _OBJECT in repr(section.get(key)):
+            del section[key]
+            if key not in given.get("trainer", ()):
+                warn(f"That run had Python objects as its {key}, which are left out until you give them again.")
+    return saved | {"trainer": trainer}
 
 
 def require_approved(saved: Config, file: Path) -> None:

@@ -3,7 +3,7 @@
 import signal
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal, Unpack
 
 from detector.api.config import configure
 from detector.api.load import MODEL_KEY, load_configured
@@ -11,6 +11,7 @@ from detector.core.checking import checked
 from detector.core.console import say
 from detector.core.drawing import BUILTIN_FONT, load_font
 from detector.core.errors import InputError
+from detector.core.keys import PredictKeys
 from detector.core.outputs import Outputs
 from detector.datasets.generated import BUILTIN, builtin_dataset
 from detector.runtime.io.results import DETECTIONS
@@ -28,8 +29,15 @@ class _Keys:
     labels: tuple[Literal["coco", "yolo", "kitti"], ...]
 
 
-def predict(**keys: Any) -> Prediction:
-    """Run a model on files or a camera, and write the results. Takes the keys of `detector predict`."""
+def predict(**keys: Unpack[PredictKeys]) -> Prediction:
+    """Run a model on files or a camera, and write the results. Takes the keys of `detector predict --help`.
+
+    To have the detections in memory instead, use `detector.load`.
+
+    Example:
+        >>> outcome = detector.predict(model="best.onnx", source="photos", confidence=0.4, classes=["person"])
+        >>> print(outcome.detections, "objects, written to", outcome.folder)
+    """
     config = configure(
         "predict", keys, MODEL_KEY | {"source": "an image, a video, a folder, a glob or a camera's number"}
     )

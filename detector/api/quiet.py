@@ -1,18 +1,28 @@
-"""Keeping the libraries' chatter out of the terminal while a command runs."""
+"""Keeping the libraries' chatter out of the terminal while a command runs. A user's own warnings still show."""
 
 import logging
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+# Loggers below the libraries' top ones, whose levels the libraries set for themselves as they are imported.
+CHATTY_LOGGERS = (
+    *("pytorch_lightning.accelerators", "pytorch_lightning.trainer", "pytorch_lightning.utilities"),
+    *("lightning_fabric.utilities", "timm.models", "huggingface_hub.utils"),
+)
+NEEDLESS_WARNINGS = ()
+
 
 @contextmanager
 def quiet() -> Iterator[None]:
-    # The libraries set their own levels as they are imported, so only a global floor holds.
-    floor = logging.root.manager.disable
-    logging.disable(logging.WARNING)
+    levels = {logger: logger.level for logger in map(logging.getLogger, CHATTY_LOGGERS)}
     try:
-        with warnings.catch_warnings(action="ignore"):
+        for logger in levels:
+            logger.setLevel(logging.ERROR)
+        with warnings.catch_warnings():
+            for message in NEEDLESS_WARNINGS:
+                warnings.filterwarnings("ignore", message)
             yield
     finally:
-        logging.disable(floor)
+        for logger, level in levels.items():
+            logger.setLevel(level)

@@ -1,5 +1,6 @@
 """Where train's keys come from: a new run's layers, or a resumed run's config.yaml."""
 
+from collections.abc import Mapping
 from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -10,11 +11,13 @@ from detector.api.config import BY_CLASS_KEYS, Composer, Layer
 from detector.api.data import DataKeys, saved_keys
 from detector.api.objects import require_approved, without_lost_objects, without_objects
 from detector.coding import build_coder
+from detector.core.card import ImageSize, as_size, round_up
 from detector.core.checking import checked, plain
 from detector.core.console import warn
 from detector.core.errors import InputError, first_line
 from detector.core.nested import Config, leaves, nested
 from detector.datasets.generated import BUILTIN
+from detector.runtime.backends.base import SIZE_MULTIPLE
 from detector.zoo.model_files import model_file, portable
 
 if TYPE_CHECKING:
@@ -31,7 +34,7 @@ RESUMABLE = (
 )
 
 
-def train_config(given: Config) -> tuple[Config, "Checkpoint | None"]:
+def train_config(given: Mapping[str, Any]) -> tuple[Config, "Checkpoint | None"]:
     """The config for these keys, and the model that the run starts from."""
     keys = plain(given, keep_objects=True)
     composer, file = Composer("train", keys.pop("config_dir", None)), keys.pop("config", None)
@@ -55,7 +58,7 @@ def _new(composer: Composer, keys: Config, repeated: Config) -> tuple[Config, "C
     typed = _typed(composer, keys)
     if isinstance(head := repeated.get("head"), dict) and typed.choices.get("head") not in (None, head.get("name")):
         repeated = {key: value for key, value in repeated.items() if key not in ("head", "neck")}
-    from_file = _saved(composer, without_lost_objects(repeated, typed.values | typed.choices))
+    from_file = _saved(composer, without_lost_objects(repeated, keys))
 
     # With the default parts taken away, what is left is what the user asked for.
     no_parts = Layer({"head": {"neck": None}}, dict.fromkeys(PARTS))
@@ -155,11 +158,14 @@ def _resumed(composer: Composer, folder: Path, keys: Config) -> tuple[Config, "C
 
     # The first command, given again with resume=, changes nothing and is accepted.
     ignored = [key for key in keys if key in ("resume", "out", "chosen") or keys[key] in (None, chosen.get(key))]
-    typed = _typed(composer, {key: value for key, value in keys.items() if key not in ignored})
+    keys = {key: value for key, value in keys.items() if key not in ignored}
+    typed = _typed(composer, keys)
     typed = Layer(nested({path: value for path, value in leaves(typed.values) if value is not None}), typed.choices)
     if "weights" in typed.values:
         typed.values["weights"] = portable(checked(typed.values["weights"], Path, "weights"))
-    kept = without_lost_objects(saved, typed.values | typed.choices)
+    if _rounded(typed.values.get("image_size")) in ("auto", _rounded(saved.get("image_size"))):
+        typed.values.pop("image_size", None)
+    kept = without_lost_objects(saved, keys)
     require_approved(kept, folder / CONFIG)
     config, _ = composer.compose(typed, _saved(composer, kept))
 
@@ -173,6 +179,10 @@ def _resumed(composer: Composer, folder: Path, keys: Config) -> tuple[Config, "C
     killed_at_the_start = not (folder / "last.ckpt").exists()
     source = _read_weights(config["weights"]) if killed_at_the_start else None
     return config | {"resume": str(folder), "chosen": chosen}, source
+
+
+def _rounded(size: object) -> object:
+    return size if size in (None, "auto") else round_up(as_size(checked(size, ImageSize, "image_size")), SIZE_MULTIPLE)
 
 
 def _read(file: Path, key: str) -> Config:

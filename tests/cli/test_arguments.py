@@ -4,6 +4,7 @@ import shutil
 import pytest
 
 from detector.api.config import compose
+from detector.api.objects import with_objects
 from detector.api.train_config import train_config
 from detector.cli.help import COMMANDS
 from detector.cli.main import main
@@ -38,7 +39,7 @@ def test_values_are_read_as_typed(word, value):
 def test_every_config_composes(file):
     config, _ = train_config({file.parent.name: file.stem})
     assert config["chosen"][file.parent.name] == file.stem
-    assert checked(config, TrainSettings).neck["name"] == config["head"]["neck"]
+    assert checked(with_objects(config), TrainSettings).neck["name"] == config["head"]["neck"]
 
 
 @pytest.mark.parametrize("command", COMMANDS)

@@ -14,6 +14,7 @@ from detector.api.objects import with_objects, without_objects
 from detector.api.train_config import train_config
 from detector.cli.main import main
 from detector.core.errors import InputError
+from tests.support import TINY_RUN
 
 TIMER = {"_target_": "pytorch_lightning.callbacks.Timer", "duration": {"hours": 1}}
 
@@ -173,6 +174,41 @@ def test_a_released_config_is_repeated_and_resumed_with_its_own_values(released,
 def test_a_resume_refuses_what_would_have_no_effect(saved_run, change):
     with pytest.raises(InputError, match=f"cannot change {next(iter(change))}"):
         config_of(resume=saved_run(), **change)
+
+
+def test_a_resume_runs_only_targets_that_the_user_has_given(saved_run, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    run = saved_run(callbacks=[TIMER])
+    with pytest.raises(InputError, match=r"not run before.*config="):
+        detector.train(resume=run)
+    assert config_of(resume=run, callbacks=[])["callbacks"] == []
+    with_objects(config_of(resume=run, config=run / "config.yaml"))
+    assert config_of(resume=run)["callbacks"] == [TIMER]
+
+
+def test_a_python_transform_is_saved_by_name_and_must_be_given_again(saved_run, capsys):
+    config = config_of(transform=(blur := Blur()), callbacks=[Blur()])
+    assert config["transform"] is blur
+    run = saved_run(**without_objects(config))
+    with pytest.raises(InputError, match="Give it again"):
+        config_of(resume=run)
+    resumed = config_of(resume=run, transform=blur)
+    assert resumed["transform"] is blur and resumed["callbacks"] is None and "callbacks" in capsys.readouterr().err
+
+
+def test_callbacks_are_chosen_from_their_group_and_can_be_tuned():
+    config = config_of(callbacks=["early_stopping", "learning_rate"], **{"callbacks.early_stopping.patience": 3})
+    stopping, monitor = with_objects(config)["callbacks"]
+    assert (stopping.patience, type(monitor).__name__) == (3, "LearningRateMonitor")
+
+
+def test_a_run_is_repeated_exactly_from_its_config(few_shapes, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    first = detector.train(data=few_shapes, out="first", epochs=1, optimizer="adamw", callbacks=[TIMER], **TINY_RUN)
+    saved = yaml.safe_load((first.folder / "config.yaml").read_text())
+    again = detector.train(**saved)
+    assert again.folder != first.folder and config_of(config=first.folder) == config_of(**saved)
+    assert (again.folder / "metrics.csv").read_text() == (first.folder / "metrics.csv").read_text()
 
 
 def test_targets_are_built_and_objects_pass_through():
