@@ -30,12 +30,10 @@ class DatasetKeys(CommandKeys, total=False):
     doubtful_labels: Literal["stop", "accept"]
 
 
-class PredictorKeys(CommandKeys, total=False):
-    model: PathText
-    image_size: SizeKey | None
-    threads: int | None
-    class_names: Sequence[str] | None
-    classes: Sequence[str | int] | None
+class ResultKeys(TypedDict, total=False):
+    """What shapes a result. A loaded model's `predict` takes these too."""
+
+    classes: str | int | Sequence[str | int] | None
     confidence: float | Mapping[str, float] | None
     merge: MergeMethod | Mapping[str, MergeMethod] | None
     iou: float | None
@@ -47,6 +45,13 @@ class PredictorKeys(CommandKeys, total=False):
     tta_flips: Sequence[Literal["none", "lr", "ud"]] | None
     tile: bool | None
     tile_scale: float | None
+
+
+class PredictorKeys(CommandKeys, ResultKeys, total=False):
+    model: PathText
+    image_size: SizeKey | None
+    threads: int | None
+    class_names: Sequence[str] | None
 
 
 class PredictKeys(PredictorKeys, total=False):

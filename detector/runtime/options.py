@@ -1,8 +1,8 @@
 """What a user can ask of a prediction, and what that comes to for a given model."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Annotated, Self, TypedDict, TypeVar
+from typing import Annotated, Self, TypeVar
 
 import msgspec
 import numpy as np
@@ -14,23 +14,6 @@ from detector.runtime.postprocessing.tta import FLIPS, SCALES, Flip, Scale, View
 DEFAULT_CONFIDENCE = 0.25
 NO_LIMIT = 1 << 40
 Value = TypeVar("Value")
-
-
-class PredictKeys(TypedDict, total=False):
-    """`PredictOptions` as a caller writes them."""
-
-    confidence: float | Mapping[str, float] | None
-    classes: str | int | Sequence[str | int] | None
-    merge: MergeMethod | Mapping[str, MergeMethod] | None
-    iou: float | None
-    eps: float | None
-    min_coverage: float | None
-    max_detections: int | None
-    tta: bool | None
-    tta_scales: Sequence[float] | None
-    tta_flips: Sequence[Flip] | None
-    tile: bool | None
-    tile_scale: float | None
 
 
 @dataclass(frozen=True, kw_only=True)

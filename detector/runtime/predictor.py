@@ -17,10 +17,11 @@ from detector.core.checking import checked, plain
 from detector.core.detections import Detections
 from detector.core.errors import InputError, require_choice
 from detector.core.images import read_image, read_reduced, to_rgb
+from detector.core.keys import ResultKeys
 from detector.core.parallel import batched, map_ahead
 from detector.core.placement import Placement, scaled
 from detector.runtime.backends.base import Backend
-from detector.runtime.options import Plan, PredictKeys, PredictOptions
+from detector.runtime.options import Plan, PredictOptions
 from detector.runtime.postprocessing import tiling
 from detector.runtime.postprocessing.merging import fuse, merge
 from detector.runtime.postprocessing.readers import build_reader
@@ -78,7 +79,7 @@ class Predictor:
         """The same model, for two threads at once: one decodes and merges while the other is in the network."""
         return Predictor(self.backend.for_two_callers(), self.card, self._name)
 
-    def predict(self, image: ImageLike, **options: Unpack[PredictKeys]) -> Detections:
+    def predict(self, image: ImageLike, **options: Unpack[ResultKeys]) -> Detections:
         """Find the objects in one image.
 
         Args:
@@ -97,7 +98,7 @@ class Predictor:
         plan = self.plan(_checked_options(options))
         return self.detect([self.frame(image, plan)], plan)[0]
 
-    def predict_all(self, images: Iterable[ImageLike], **options: Unpack[PredictKeys]) -> Iterator[Detections]:
+    def predict_all(self, images: Iterable[ImageLike], **options: Unpack[ResultKeys]) -> Iterator[Detections]:
         """Find the objects in each image in turn, in batches and in constant memory.
 
         Args:

@@ -9,11 +9,13 @@ import numpy as np
 import torch
 
 from detector.coding import build_coder
-from detector.core.card import ModelCard, Size, as_size, round_up
+from detector.core.card import Merging, ModelCard, PixelRange, Size, as_size, round_up
 from detector.core.checking import plain
 from detector.core.console import say, warn
 from detector.core.errors import InputError, require_choice
 from detector.datasets.dataset import Dataset, Sample
+from detector.datasets.pixel_range import fit_pixel_range
+from detector.evaluation.metrics import with_room_for
 from detector.models.architecture import Architecture
 from detector.models.arrays import as_input
 from detector.models.checkpoint import Checkpoint, Description
@@ -46,6 +48,9 @@ def new_model(
 ) -> tuple[Network, ModelCard, Description, dict[str, Origin]]:
     """The untrained model of a new run, and the origin of each part that has been trained before."""
     card = replace(_card(settings, dataset), **card_fields)
+    card = replace(
+        card, pixel_range=_pixel_range(settings, dataset, source), merging=_merging(settings, dataset, source)
+    )
     architecture = _architecture(settings, source)
     takes_imagenet = "pretrained" in architecture.backbone.keywords("backbone") and not _brings(source, architecture)
     pretrained = Path(settings.pretrained) if isinstance(settings.pretrained, str) else settings.pretrained
@@ -135,6 +140,22 @@ def _card(settings: TrainSettings, dataset: Dataset) -> ModelCard:
     if refitted:
         say(f"The {' and '.join(refitted)} did not fit these objects, and were fitted to them.")
     return replace(card, constants=card.constants | refitted)
+
+
+def _pixel_range(settings: TrainSettings, dataset: Dataset, source: Checkpoint | None) -> PixelRange | None:
+    """QAT goes on from its source, so it keeps that one's range."""
+    fitted = source.card.pixel_range if source and settings.qat else fit_pixel_range(dataset.splits["train"])
+    if fitted:
+        say(f"Pixel values from {fitted.low:g} to {fitted.high:g} become 0 to 255. The model keeps this range.")
+    return fitted
+
+
+def _merging(settings: TrainSettings, dataset: Dataset, source: Checkpoint | None) -> Merging:
+    """With room for the most crowded image, unless the user chose max_detections."""
+    given = settings.head.merging
+    if given.max_detections not in (Merging.max_detections, source and source.card.merging.max_detections):
+        return given
+    return with_room_for([*dataset.splits["train"], *dataset.splits["val"]], given)
 
 
 def _image_size(settings: TrainSettings, train: list[Sample]) -> Size:

@@ -12,8 +12,9 @@ from detector.core.boxes import ious
 from detector.core.card import ModelCard, PixelRange
 from detector.core.errors import InputError
 from detector.core.images import write_image
+from detector.core.keys import ResultKeys
 from detector.runtime.backends.base import Backend
-from detector.runtime.options import PredictKeys, PredictOptions
+from detector.runtime.options import PredictOptions
 from detector.runtime.postprocessing.tiling import tile_windows
 from detector.runtime.postprocessing.tta import View
 from detector.runtime.predictor import Predictor
@@ -145,7 +146,7 @@ def test_an_option_without_effect_is_refused(options):
 
 
 def test_the_typed_keys_are_the_options():
-    assert list(PredictKeys.__annotations__) == list(PredictOptions.__annotations__)
+    assert set(ResultKeys.__annotations__) == set(PredictOptions.__annotations__)
 
 
 MOVING = [[10 * step, 20, 10 * step + 30, 60] for step in range(9)]
