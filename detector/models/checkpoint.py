@@ -1,5 +1,6 @@
 """Checkpoints: tensors and plain data, so that opening one runs nothing from it."""
 
+import io
 import math
 import zipfile
 from collections.abc import Callable
@@ -15,7 +16,6 @@ from torch import Tensor
 from detector.core.card import ModelCard, parse_card
 from detector.core.checking import plain
 from detector.core.errors import InputError, first_line
-from detector.core.files import atomic
 from detector.models.architecture import Architecture
 from detector.models.importers.yolo_files import read_yolo_file
 from detector.models.network import Network
@@ -64,9 +64,11 @@ def own_entry(card: ModelCard, description: Description) -> dict[str, Any]:
 
 
 def write_checkpoint(path: Path, card: ModelCard, description: Description, network: Network) -> None:
+    """`path` is a draft of `Outputs`."""
     weights = {WEIGHTS_PREFIX + name: tensor.cpu() for name, tensor in network.state_dict().items()}
-    with atomic(path) as draft, draft.open("wb") as file:
-        torch.save({**own_entry(card, description), "state_dict": weights}, file)
+    content = io.BytesIO()  # torch would turn a full disk into an error that does not say so
+    torch.save({**own_entry(card, description), "state_dict": weights}, content)
+    path.write_bytes(content.getbuffer())
 
 
 def read_checkpoint(path: Path) -> Checkpoint:
