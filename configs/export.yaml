@@ -8,18 +8,20 @@ precision: null         # fp32, fp16 or int8; by default fp32 for ONNX and int8 
 target: null            # raw, yolov5, deepstream, peoplenet or detections
 image_size: null        # the model's own
 out: null               # by default beside the checkpoint
-calibration: null       # other images to calibrate on than those of data=
-calibration_images: 32
-opset: 17               # ONNX
+calibration: null       # int8: other images to calibrate on than those of data=
+calibration_images: null  # int8: how many of them; by default 32
+opset: null             # ONNX: from 11 to 20; by default 17
 dynamic: false          # ONNX: any batch and size
 input_type: null        # int8 or uint8, for an int8 TFLite file with target=raw
-confidence: 0.001       # target=detections: the lowest score that the file reports
+confidence: null        # target=detections: the lowest score that the file reports; by default 0.001
 max_detections: null    # the model's own
 sample: false           # also write FILE.sample.npz: one input and its outputs
 
 parity:
   enabled: true
   images: 500                  # at most
+  min_detections: 10           # with fewer from the checkpoint, nothing is proven
+  size_map_kept: 0.25          # at another image_size, the checkpoint must keep this share of its mAP
   float_map_change: 0.001
   int8_map_kept: 0.95          # an int8 file must keep this share of the mAP...
   int8_map_loss: 0.01          # ...or lose less than this

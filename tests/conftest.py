@@ -7,6 +7,7 @@ from hypothesis import settings
 
 import detector
 from detector.datasets.generated import write_shapes
+from tests.exporters import writing
 from tests.support import TOY_PACKAGE
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
@@ -74,6 +75,6 @@ def exported(trained):
 
     @functools.cache
     def export(head, file_format, **keys):
-        return detector.export(model=trained(head), format=file_format, calibration_images=16, **keys)
+        return writing.export(model=trained(head), format=file_format, **keys)
 
     return export

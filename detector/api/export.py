@@ -6,17 +6,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from detector.api.config import Config, configure
-from detector.api.data import DataKeys, for_model
+from detector.api.data import DataKeys, for_model, saved_keys
 from detector.api.quiet import quiet
-from detector.core.checking import checked
+from detector.core.checking import checked, plain
 from detector.core.console import command_line, say
 from detector.core.errors import InputError
 from detector.core.images import find_images
 from detector.datasets.reading import NoLabelsError
+from detector.exporters.planning import choose_format, draw_blueprint
 from detector.exporters.settings import ExportImages, ExportSettings
-from detector.exporters.targets import TARGETS
 from detector.exporters.tflite_file import Converter
-from detector.runtime.exported import EXPORTED_SUFFIXES
 from detector.zoo.model_files import is_export, model_file
 
 if TYPE_CHECKING:
@@ -31,16 +30,19 @@ def export(**keys: Any) -> "ExportedFile":
     settings = replace(settings, model=model_file(settings.model))
     if is_export(settings.model):
         raise InputError(f"{settings.model} is an export already. Give the checkpoint that it came from.")
-    file_format = _format(settings)
 
-    with quiet(), Converter() if file_format == "tflite" else nullcontext() as converter:
-        from detector.exporters.run import draw_blueprint, export_checkpoint
+    with quiet(), Converter() if choose_format(settings) == "tflite" else nullcontext() as converter:
+        from detector.exporters.run import export_checkpoint
         from detector.models.checkpoint import read_checkpoint
 
         checkpoint = read_checkpoint(settings.model)
-        blueprint = draw_blueprint(settings, file_format, checkpoint)
+        blueprint = draw_blueprint(settings, checkpoint.card, bool(checkpoint.description.ranges))
         calibrates = blueprint.precision == "int8" and not checkpoint.description.ranges
         needs_images = calibrates or settings.parity.enabled or settings.sample
+        if config["data"] and not needs_images:
+            raise InputError(
+                "data= would have no effect: this export calibrates nothing and checks no parity. Leave it out."
+            )
         images = _images(config, settings.calibration, checkpoint) if needs_images else ExportImages((), ())
         exported = export_checkpoint(settings, checkpoint, blueprint, images, converter)
     say(f"Wrote {', '.join(map(str, [exported.path, *exported.companions]))}")
@@ -48,24 +50,24 @@ def export(**keys: Any) -> "ExportedFile":
     return exported
 
 
-def _format(settings: ExportSettings) -> str:
-    if settings.format:
-        return settings.format
-    if settings.out and settings.out.suffix.lower() in EXPORTED_SUFFIXES:
-        return settings.out.suffix.lower().lstrip(".")
-    return TARGETS[settings.target].formats[0] if settings.target in TARGETS else "onnx"
-
-
 def _images(config: Config, calibration: Path | None, checkpoint: "Checkpoint") -> ExportImages:
     """Calibration takes the training split and parity the validation split, as far as the data has them."""
     if config["data"] is None:
-        config = config | ({"data": str(calibration)} if calibration else checkpoint.description.data)
-        if config["data"] is None:
+        saved = saved_keys(checkpoint.description.data)
+        if saved and checked(saved, DataKeys).path.exists():
+            defaults = plain(DataKeys(Path()))
+            config = config | {
+                key: value for key, value in saved.items() if config.get(key) in (None, defaults.get(key))
+            }
+        elif calibration:
+            say("The model's training data is not here, so parity uses the calibration images.")
+            config = config | {"data": str(calibration)}
+        elif saved:
+            raise InputError(f"{saved['data']}, which {checkpoint.path} was trained on, is not here. Give data=.")
+        else:
             raise InputError(
                 f"{checkpoint.path} does not name its training data. Give data=, a dataset or a folder of images."
             )
-        if not checked(config, DataKeys).path.exists():
-            raise InputError(f"{config['data']}, which {checkpoint.path} was trained on, is not here. Give data=.")
     keys = checked(config, DataKeys)
     try:
         splits = for_model(keys, checkpoint.card, checkpoint.path).splits

@@ -1,83 +1,93 @@
-"""Writing ONNX. torch's TorchScript exporter is used because it writes any opset from 11 as asked."""
+"""Writing ONNX: from the operators' records or, for a float network that has other operators, with torch's exporter."""
 
-import io
-from pathlib import Path
+from collections.abc import Callable
+from functools import partial
 
+import numpy as np
 import onnx
-import torch
-from torch import Tensor, nn
+from torch import nn
 
 from detector.core.card import METADATA_KEY
-from detector.core.errors import InputError, first_line
-from detector.exporters.onnx_ops import DynamicOnnxOps, OnnxOps, QuantizedBody
+from detector.exporters.onnx_ops import OnnxOps, Value
+from detector.exporters.onnx_qdq import lower_quantized
 from detector.exporters.targets import Blueprint
+from detector.exporters.torch_onnx import exported_by_torch
+from detector.graph.folding import for_export
+from detector.graph.steps import Graph, UnsupportedError
+from detector.graph.tracing import trace
 from detector.models.checkpoint import Ranges
-from detector.models.network import Network
-from detector.models.tracing import trace
-from detector.quantization.layout import integer_graph
+from detector.runtime.backends.base import SIZE_MULTIPLE
+from detector.runtime.backends.onnx_runtime import PRODUCER
+
+DEFAULT_OPSET = 17
+Body = Callable[[OnnxOps, Value], dict[str, Value]]  # from images to maps
 
 
-class _Whole(nn.Module):
-    def __init__(self, body: nn.Module, blueprint: Blueprint) -> None:
-        super().__init__()
-        self.body, self.blueprint = body, blueprint
-        self.output_names: list[str] = []
-
-    def forward(self, images: Tensor) -> tuple[Tensor, ...]:
-        blueprint, target = self.blueprint, self.blueprint.target
-        if target.takes_pixels:
-            images = images.float().permute(0, 3, 1, 2) / 255
-        if blueprint.precision == "fp16":  # only the network: a decode in fp16 would move boxes by whole pixels
-            maps = {name: each.float() for name, each in self.body(images.half()).items()}
-        else:
-            maps = self.body(images)
-        if target.decodes:
-            maps = {name: each.permute(0, 2, 3, 1) for name, each in maps.items()}
-        outputs = target.tail(blueprint, DynamicOnnxOps() if blueprint.dynamic else OnnxOps(), maps)
-        self.output_names[:] = outputs
-        return tuple(outputs.values())
-
-
-def write_onnx(path: Path, network: Network, blueprint: Blueprint, ranges: Ranges | None) -> None:
+def onnx_content(network: nn.Module, blueprint: Blueprint, ranges: Ranges | None) -> bytes:
     card, target = blueprint.card, blueprint.target
-    network = network.requires_grad_(False)
-    body = QuantizedBody(integer_graph(trace(network, card.image_size)), ranges) if ranges else network
-    whole = _Whole(body.half() if blueprint.precision == "fp16" else body, blueprint).eval()
-    example = torch.zeros(1, *card.image_size, 3, dtype=torch.uint8)
-    example = example if target.takes_pixels else example.permute(0, 3, 1, 2).float()
-    shapes = [list(each.shape) for each in whole(example)]
+    body, opset = _body(network, blueprint, ranges)
+    ops = OnnxOps(opset)
+    if target.takes_pixels:
+        source = ops.input(target.input_name, np.uint8, (1, *card.image_size, 3))
+        images = ops.transpose(ops.as_float(source), (0, 3, 1, 2)) / 255
+    else:
+        shape = ("batch", 3, "height", "width") if blueprint.dynamic else (1, 3, *card.image_size)
+        source = images = ops.input(target.input_name, np.float32, shape)
 
-    free_axes = {}
-    if blueprint.dynamic:
-        free_axes[target.input_name] = {0: "batch", 2: "height", 3: "width"}
-        for index, (name, shape) in enumerate(zip(whole.output_names, shapes, strict=True)):
-            sizes = {1: "candidates"} if len(shape) == 3 else {2: f"rows_{index}", 3: f"columns_{index}"}
-            free_axes[name] = {0: "batch", **sizes}
+    # Only the network is in fp16: a decode in fp16 would move boxes by whole pixels.
+    maps = body(ops, ops.cast(images, np.float16) if blueprint.precision == "fp16" else images)
+    maps = {name: ops.as_float(each) for name, each in maps.items()}
+    if target.decodes:
+        maps = {name: ops.transpose(each, (0, 2, 3, 1)) for name, each in maps.items()}
 
-    written = io.BytesIO()
-    try:
-        torch.onnx.export(
-            whole,
-            (example,),
-            written,  # type: ignore[arg-type]
-            dynamo=False,
-            opset_version=blueprint.opset,
-            input_names=[target.input_name],
-            output_names=list(whole.output_names),
-            dynamic_axes=free_axes,
-        )
-    except torch.onnx.OnnxExporterError as error:
-        raise InputError(f"This model cannot be written with opset={blueprint.opset}: {first_line(error)}") from None
-
-    model = onnx.load_from_string(written.getvalue())
-    for output, shape in zip(model.graph.output, shapes, strict=True):
-        for axis, (dimension, length) in enumerate(zip(output.type.tensor_type.shape.dim, shape, strict=True)):
-            if axis not in free_axes.get(output.name, ()):  # shape inference loses some
-                dimension.dim_value = length
-    yolov5_keys = {
-        "stride": str(max(blueprint.coder.strides)),
-        "names": repr(dict(enumerate(card.class_names))),
-    }
+    model = ops.model(source, target.tail(blueprint, ops, maps))
+    _name_free_axes(model.graph)
+    model.producer_name = PRODUCER
+    yolov5_keys = {"stride": str(max(blueprint.coder.strides)), "names": repr(dict(enumerate(card.class_names)))}
     onnx.helper.set_model_props(model, {METADATA_KEY: card.to_json(), **yolov5_keys})
     onnx.checker.check_model(model)
-    path.write_bytes(model.SerializeToString())
+    return model.SerializeToString()
+
+
+def _lower(graph: Graph, ops: OnnxOps, images: Value) -> dict[str, Value]:
+    return graph.run(images, lambda _, step: step.in_onnx(ops))
+
+
+def _body(network: nn.Module, blueprint: Blueprint, ranges: Ranges | None) -> tuple[Body, int]:
+    """The network, and the opset in which it is written."""
+    height, width = size = blueprint.card.image_size
+    try:
+        graph = trace(network, size)
+        if blueprint.dynamic and _form(graph) != _form(trace(network, (height + SIZE_MULTIPLE, width + SIZE_MULTIPLE))):
+            raise UnsupportedError("This network's operators depend on its input's size, so int8 needs dynamic=false.")
+    except UnsupportedError:
+        if ranges:
+            raise
+        model = exported_by_torch(network, blueprint, blueprint.opset or DEFAULT_OPSET)
+
+        def included(ops: OnnxOps, images: Value) -> dict[str, Value]:
+            return dict(zip(blueprint.coder.maps, ops.include(model.graph, images), strict=True))
+
+        return included, model.opset_import[0].version
+    graph = for_export(graph)
+    body = partial(lower_quantized, graph, ranges, blueprint.weight_levels) if ranges else partial(_lower, graph)
+    return body, blueprint.opset or DEFAULT_OPSET
+
+
+def _form(graph: Graph) -> str:
+    """All but the values of its tensors."""
+    steps = for_export(graph).steps.items()
+    return repr([(name, step.mapped(lambda value: getattr(value, "size", value))) for name, step in steps])
+
+
+def _name_free_axes(graph: onnx.GraphProto) -> None:
+    for index, output in enumerate(graph.output):
+        axes = output.type.tensor_type.shape.dim
+        names = (
+            ("batch", "candidates", "candidates")
+            if len(axes) == 3
+            else ("batch", "", f"rows_{index}", f"columns_{index}")
+        )
+        for axis, name in zip(axes, names, strict=False):
+            if not axis.dim_value:
+                axis.dim_param = name

@@ -1,5 +1,6 @@
 """The parity report: a short table for the terminal, everything for FILE.parity.json, and what to try next."""
 
+import json
 import shlex
 from dataclasses import asdict
 from typing import Any
@@ -28,6 +29,7 @@ def full_report(
         "precision": blueprint.precision,
         "target": blueprint.card.target,
         "images": parity.images,
+        "extra_images": parity.extra_images,
         "map_kept": parity.map_kept,
         "checkpoint": parity.checkpoint and parity.checkpoint.summary(),
         "exported": parity.exported and parity.exported.summary(),
@@ -39,8 +41,22 @@ def full_report(
     }
 
 
+def as_json(report: dict[str, Any]) -> bytes:
+    return (json.dumps(report, indent=2, ensure_ascii=False) + "\n").encode(errors="backslashreplace")
+
+
+def is_report(content: bytes) -> bool:
+    """Whether a file has the keys and the very layout that we give a report."""
+    try:
+        report = json.loads(content)
+        return [*report][:2] == ["passed", "failures"] and [*report][-1] == "budget" and as_json(report) == content
+    except (ValueError, TypeError):
+        return False
+
+
 def show_parity(parity: Parity) -> None:
-    say(f"Parity on {parity.images} images:")
+    extra = f", and on {parity.extra_images} more for enough detections" if parity.extra_images else ""
+    say(f"Parity on {parity.images} images{extra}:")
     if parity.checkpoint and parity.exported:
         pairs = {
             "mAP50-95": (parity.checkpoint.map, parity.exported.map),
@@ -55,14 +71,16 @@ def show_parity(parity: Parity) -> None:
     say(f"{agreement.share:.1%} of the detections match, at a mean IoU of {agreement.mean_iou:.3f}.")
     if error := parity.candidates:
         say(f"Candidates differ by up to {error.box_pixels:.2g} px, and {error.score:.1g} in score.")
+    if parity.reported is not None:
+        say(f"Those figures count boxes of any score. At its confidence= the file reports {parity.reported} of them.")
 
 
 def explain_failure(parity: Parity, blueprint: Blueprint, settings: ExportSettings, shares: dict[str, float]) -> str:
     model = shlex.quote(str(settings.model))
     lines = [f"The export failed its parity check: {'; '.join(parity.failures)}."]
-    if "finds nothing" in parity.failures[0]:
-        lines.append("Train for longer, or give data= images that show the model's objects.")
-    elif blueprint.precision == "int8":
+    if not parity.is_conclusive:
+        return lines[0]
+    if blueprint.precision == "int8":
         if shares:
             worst = ", ".join(f"{layer} ({share:.0%})" for layer, share in list(shares.items())[:WORST_LAYERS])
             lines.append(f"The layers that lose most, by estimate: {worst}.")

@@ -22,11 +22,11 @@ class ExportSettings:
     image_size: ImageSize | None
     out: Path | None
     calibration: Path | None
-    calibration_images: Count
-    opset: int
+    calibration_images: Count | None
+    opset: int | None
     dynamic: bool
     input_type: InputType | None
-    confidence: Fraction
+    confidence: Fraction | None
     max_detections: Count | None
     sample: bool
     parity: Budget

@@ -9,6 +9,7 @@ from detector.coding.decoding import decode_all
 from detector.core.card import ModelCard, Precision
 from detector.core.errors import InputError, require_choice
 from detector.exporters.detections import final_detections
+from detector.quantization.ranges import WEIGHT_LEVELS
 
 Tail = Callable[["Blueprint", ArrayOps, Mapping[str, Array]], dict[str, Array]]
 
@@ -33,8 +34,9 @@ class Blueprint:
     precision: Precision
     input_type: str  # of an int8 TFLite file
     confidence: float
-    opset: int
+    opset: int | None  # None leaves it to the ONNX writer
     dynamic: bool
+    weight_levels: int = WEIGHT_LEVELS
 
     @property
     def target(self) -> Target:

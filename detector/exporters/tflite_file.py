@@ -8,19 +8,18 @@ import pickle
 import subprocess
 import sys
 import tempfile
-from dataclasses import replace
-from pathlib import Path
-from typing import Any, Self
+from contextlib import suppress
+from typing import Self
 
 import flatbuffers
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
 from detector.core.card import METADATA_KEY
-from detector.core.errors import DetectorError, InputError
+from detector.core.errors import DetectorError
 from detector.core.files import PACKAGE
 from detector.exporters.targets import Blueprint
-from detector.models.graph import Graph
+from detector.graph.steps import Graph
 
 # The package may be on the caller's path without being installed.
 START = "import sys; sys.path.append(sys.argv[1]); import detector.exporters.tensorflow.conversion as c; c.serve()"
@@ -39,36 +38,22 @@ class Converter:
         return self
 
     def __exit__(self, *_: object) -> None:
-        with self._process, self._log:
+        with suppress(BrokenPipeError), self._process, self._log:
             self._process.kill()
 
-    def write(
-        self, path: Path, graph: Graph, blueprint: Blueprint, ranges: dict[str, tuple[float, float]] | None
-    ) -> None:
-        answer, _ = self._process.communicate(pickle.dumps((as_request(graph), blueprint, ranges)))
-        if not answer:
+    def convert(self, graph: Graph, blueprint: Blueprint, ranges: dict[str, tuple[float, float]] | None) -> bytes:
+        """The graph is one from `for_export`."""
+        requests, answers = self._process.stdin, self._process.stdout
+        assert requests and answers
+        try:
+            pickle.dump((graph, blueprint, ranges), requests)
+            requests.flush()
+            content, output_names = pickle.load(answers)
+        except (BrokenPipeError, EOFError):
             self._log.seek(0)
-            raise DetectorError(f"TensorFlow's converter failed:\n{self._log.read()[-1500:].decode(errors='replace')}")
-        result = pickle.loads(answer)
-        if isinstance(result, InputError):
-            raise result
-        content, output_names = result
-        path.write_bytes(labelled(content, output_names, blueprint))
-
-
-def as_request(graph: Graph) -> Graph:
-    """With BatchNorm folded, and NumPy arrays for tensors."""
-    from detector.models.tracing import fold  # torch loads only once the converter is starting up beside it
-
-    steps = [
-        replace(step, arguments={key: _plain(value) for key, value in step.arguments.items()})
-        for step in fold(graph).steps
-    ]
-    return Graph(steps, graph.outputs)
-
-
-def _plain(value: Any) -> Any:
-    return value.detach().numpy() if hasattr(value, "detach") else value
+            log = self._log.read()[-1500:].decode(errors="replace")
+            raise DetectorError(f"TensorFlow's converter failed:\n{log}") from None
+        return labelled(content, output_names, blueprint)
 
 
 def labelled(content: bytes, output_names: list[str], blueprint: Blueprint) -> bytes:

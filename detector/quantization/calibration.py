@@ -18,14 +18,16 @@ from detector.core.card import ModelCard
 from detector.core.console import track
 from detector.core.images import read_image
 from detector.core.placement import Placement
-from detector.models import tracing
+from detector.graph.folding import fold_batch_norms
+from detector.graph.operators import Convolution
+from detector.graph.steps import Graph, Operator, kind_of, layer_of
+from detector.graph.tracing import trace
 from detector.models.arrays import TorchOps, as_input
 from detector.models.checkpoint import Ranges
-from detector.models.graph import Graph, Step
 from detector.models.heads.head import Maps
 from detector.models.network import Network
 from detector.quantization.histogram import Histogram
-from detector.quantization.layout import MOVES, affine, fixed_ranges, integer_graph, range_groups
+from detector.quantization.ranges import WEIGHT_LEVELS, affine, fixed_ranges, only_copies, range_groups, weight_levels
 from detector.quantization.rounding import PatchMoments, round_weights
 from detector.runtime.postprocessing.tiling import tile_windows
 from detector.runtime.predictor import read_frame
@@ -43,37 +45,39 @@ class Calibration:
     shares: dict[str, float]  # each layer's estimated share of the damage, largest first
 
 
-def calibrate(network: Network, card: ModelCard, paths: Sequence[Path], count: int = IMAGES) -> Calibration:
-    """Also rounds the network's weights, in place."""
-    traced = tracing.trace(network, card.image_size)
-    graph, chosen = integer_graph(traced), spread(paths, count)
+def calibrate(
+    network: Network, card: ModelCard, paths: Sequence[Path], count: int = IMAGES, levels: int = WEIGHT_LEVELS
+) -> Calibration:
+    """Also rounds the network's weights, in place, to that many levels on each side of zero."""
+    graph, chosen = trace(network, card.image_size), evenly(paths, count)
     groups, images = range_groups(graph), track(canvases(chosen, card), "Calibrating", len(chosen))
-    histograms, moments = _observe(tracing.fold(graph), network.coder, groups, images)
-    for step in graph.steps:
-        if step.kind == "conv2d":
-            round_weights(step, moments[step.name])
+    histograms, moments = _observe(fold_batch_norms(graph), network.coder, groups, images)
+    for name, step in graph.steps.items():
+        if isinstance(step, Convolution):
+            round_weights(step, moments[name], weight_levels(step, levels))
 
     quantities = {graph.outputs[name]: quantity for name, (_, quantity) in network.coder.maps.items()}
-    before_silu = {
-        step.inputs[0] for step in traced.steps if step.kind == "silu" and traced.only_consumer(step.inputs[0])
-    }
+    before_silu = {name for name, after in graph.consumers.items() if [*map(kind_of, after)] == ["sigmoid", "silu"]}
     ranges, damage = fixed_ranges(graph), Counter[str]()
     for group in groups:
         observed = {name: histograms[name] for name in group if name in histograms}
-        quantity = quantities.get(group[-1])
+        held = {quantities[name] for name in group if name in quantities}  # several, if maps are cut from one result
+        quantity = next(iter(held)) if len(held) == 1 else None
         limits = quantity.limits if quantity else SILU_LIMITS if set(group) <= before_silu else None
         low, high = sum(observed.values(), Histogram()).best_range(limits)
-        if quantity:  # a score's range is never narrowed: the next image may hold a surer object
-            low, high = limits if quantity.is_score and limits else (BOX_HEADROOM * low, BOX_HEADROOM * high)
+        if quantity and quantity.is_score and limits:  # never narrowed: the next image may hold a surer object
+            low, high = limits
+        elif held:
+            low, high = BOX_HEADROOM * low, BOX_HEADROOM * high
         scale, zero_point = affine(low, high)
         ranges |= dict.fromkeys(group, ((-128 - zero_point) * scale, (127 - zero_point) * scale))
         for name, histogram in observed.items():
-            layer = name.partition(":")[0].removesuffix(".act").removesuffix(".bn")
+            layer = layer_of(name).removesuffix(".act").removesuffix(".bn")
             damage[layer] += histogram.errors(np.array([low]), np.array([high]), limits).item()
     return Calibration(ranges, {layer: error / (damage.total() or 1) for layer, error in damage.most_common()})
 
 
-def spread(items: Sequence[Any], count: int) -> list[Any]:
+def evenly(items: Sequence[Any], count: int) -> list[Any]:
     """At most `count` items, taken evenly, since neighbouring files tend to be alike."""
     return [items[index] for index in np.linspace(0, len(items) - 1, min(count, len(items))).round().astype(int)]
 
@@ -82,7 +86,7 @@ def canvases(paths: Sequence[Path], card: ModelCard) -> Iterator[np.ndarray]:
     """Each image as the network will get it. A tiled model gets each of its tiles and the whole view in turn."""
     for index, path in enumerate(paths):
         if card.tile_scale:
-            pixels = read_image(path)
+            pixels = read_image(path, card.pixel_range)
             windows = [*tile_windows(pixels.shape[:2], card.image_size, card.tile_scale), (0, 0, None, None)]
             left, top, right, bottom = windows[index % len(windows)]
             pixels = pixels[top:bottom, left:right]
@@ -96,22 +100,21 @@ def _observe(
     graph: Graph, coder: Coder, groups: list[list[str]], images: Iterator[np.ndarray]
 ) -> tuple[dict[str, Histogram], dict[str, PatchMoments]]:
     """A value's importance is its squared gradient for a random mix of the detections: its Fisher information."""
-    free = {name for group in groups for name in group}
-    histograms = {step.name: Histogram() for step in graph.steps if step.name in free and step.kind not in MOVES}
+    histograms = {name: Histogram() for group in groups for name in group if not only_copies(graph, name)}
     moments: dict[str, PatchMoments] = defaultdict(PatchMoments)
     generator = torch.Generator().manual_seed(0)
 
     def note(name: str, values: Tensor, gradient: Tensor) -> None:
-        values, gradient = (each.permute(0, 2, 3, 1).reshape(-1) for each in (values, gradient))
+        values, gradient = (each.movedim(1, -1).reshape(-1) for each in (values, gradient))
         step = _coprime_step(len(values))
         histograms[name].add(values[::step], gradient[::step].square() * step)
 
-    def execute(step: Step, arguments: dict[str, Any]) -> Tensor:
-        result = tracing.execute(step, arguments)
-        if step.kind == "conv2d":
-            moments[step.name].add(arguments, generator)
-        if step.name in histograms:
-            result.register_hook(partial(note, step.name, result.detach()))
+    def execute(name: str, step: Operator) -> Tensor:
+        result = step.in_torch(torch)
+        if isinstance(step, Convolution):
+            moments[name].add(step, generator)
+        if name in histograms:
+            result.register_hook(partial(note, name, result.detach()))
         return result
 
     with torch.enable_grad():

@@ -1,42 +1,40 @@
-"""A graph that rounds as its int8 file will. Calibration and quantisation-aware training both use it."""
+"""A network that rounds as its int8 file will: what quantisation-aware training trains, and its checkpoint runs."""
 
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from detector.core.card import Size
-from detector.models import tracing
+from detector.graph.folding import folded_weights
+from detector.graph.operators import Convolution
+from detector.graph.steps import Operator
+from detector.graph.tracing import trace
 from detector.models.checkpoint import Ranges
-from detector.models.graph import Step
-from detector.models.network import Network
 from detector.models.torch_backend import Forward
-from detector.quantization.layout import MOVES, affine, integer_graph
-
-WEIGHT_LEVELS = 127
+from detector.quantization.ranges import WEIGHT_LEVELS, affine, only_copies
 
 
-def simulate(network: Network, size: Size, ranges: Ranges) -> Forward:
-    """Gradients pass straight through the rounding to the network's own parameters."""
-    return partial(integer_graph(tracing.trace(network, size)).run, execute=partial(_execute_rounded, ranges=ranges))
+def simulate(network: nn.Module, size: Size, ranges: Ranges) -> Forward:
+    """Gradients pass straight through the rounding to the network's parameters. Other sizes are traced as they come."""
+    graph_for = cache(partial(trace, network))
+    rounded = {name for name in graph_for(size).steps if name in ranges and not only_copies(graph_for(size), name)}
+
+    def execute(name: str, step: Operator) -> Tensor:
+        if isinstance(step, Convolution):
+            weight, step.bias = folded_weights(step)
+            scales = weight_scales(weight, step.bias)
+            step.weight = weight + ((weight / scales).round() * scales - weight).detach()
+        return rounded_to(step.in_torch(torch), ranges[name]) if name in rounded else step.in_torch(torch)
+
+    return lambda images: graph_for(tuple(images.shape[2:])).run(images, execute)
 
 
-def _execute_rounded(step: Step, arguments: dict[str, Any], ranges: Ranges) -> Tensor:
-    if step.kind == "conv2d":
-        weight, bias = tracing.folded(step).values()
-        scales = weight_scales(weight, bias)
-        rounded = weight + ((weight / scales).round() * scales - weight).detach()
-        result = torch.ops.aten.conv2d.default(**arguments | {"weight": rounded, "bias": bias})
-    else:
-        result = tracing.execute(step, arguments)
-    return rounded_to(result, ranges[step.name]) if step.name in ranges and step.kind not in MOVES else result
-
-
-def weight_scales(weight: Tensor, bias: Tensor) -> Tensor:
+def weight_scales(weight: Tensor, bias: Tensor, levels: int = WEIGHT_LEVELS) -> Tensor:
     """One for each output channel. A dead channel's is kept large enough for its bias to fit in int32."""
     largest = weight.detach().abs().amax(dim=(1, 2, 3))
-    return (torch.maximum(largest, 1e-4 * bias.detach().abs()).clamp(min=1e-7) / WEIGHT_LEVELS)[:, None, None, None]
+    return (torch.maximum(largest, 1e-4 * bias.detach().abs()).clamp(min=1e-7) / levels)[:, None, None, None]
 
 
 def rounded_to(values: Tensor, limits: tuple[float, float]) -> Tensor:

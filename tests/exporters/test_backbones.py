@@ -1,33 +1,34 @@
-"""Every backbone with every head, in both formats, against the plain torch network."""
+"""Each backbone and each head, as a checkpoint and in both formats, against the plain module."""
 
+import itertools
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
+import onnx
 import pytest
 import tensorflow as tf
 import torch
-from detector.models.compiled_backend import CompiledBackend
 
 import detector
 from detector.exporters.inspection import inspect_file
-from detector.exporters.onnx_file import write_onnx
+from detector.exporters.onnx_file import onnx_content
 from detector.exporters.targets import Blueprint
-from detector.exporters.tensorflow.conversion import convert
-from detector.exporters.tensorflow.lowering import lower
-from detector.exporters.tflite_file import as_request, labelled
-from detector.models import tracing
+from detector.exporters.tensorflow.conversion import lower
+from detector.graph.folding import for_export
+from detector.graph.fusion import fused
+from detector.graph.tracing import trace
 from detector.models.arrays import as_input
-from detector.models.torch_backend import TorchBackend, fast_forward
 from detector.quantization.calibration import calibrate
-from detector.quantization.inference import fastest_backend
-from detector.quantization.layout import integer_graph
 from detector.runtime.exported import open_backend
+from tests.exporters.writing import write_tflite
 from tests.support import BACKBONES, OWN_HEADS, untrained
 
 CANVASES = np.random.default_rng(0).integers(0, 256, (4, 64, 96, 3), np.uint8)
-# The converter takes up to a minute on the larger members of these families, so theirs stop just before it.
-CONVERTED = ("csp_n", "resnet18", "mobilenetv4")
+# These differ from a smaller member of their family only in width and depth.
+LARGER = ("csp_m", "csp_l", "csp_x", "resnet34")
+PAIRS = list(zip([name for name in BACKBONES if name not in LARGER], itertools.cycle(OWN_HEADS)))
 
 
 def lively(head, backbone, **choices):
@@ -44,69 +45,59 @@ def lively(head, backbone, **choices):
 
 
 def blueprint(network, card, file_format, precision="fp32"):
-    return Blueprint(card, network.coder, file_format, precision, "int8", 0.001, 17, dynamic=False)
+    return Blueprint(card, network.coder, file_format, precision, "int8", 0.001, opset=None, dynamic=False)
 
 
-def write_tflite(path, network, card, ranges=None):
-    """In this process, which saves starting TensorFlow each time."""
-    graph, plan = (
-        tracing.trace(network, card.image_size),
-        blueprint(network, card, "tflite", "int8" if ranges else "fp32"),
-    )
-    path.write_bytes(labelled(*convert(as_request(integer_graph(graph) if ranges else graph), plan, ranges), plan))
-    return path
-
-
-def assert_same_maps(maps, network):
-    for name, expected in network(as_input(CANVASES[:1])).items():
+def assert_same_maps(maps, network, canvases=CANVASES[:1]):
+    assert list(maps) == list(network.coder.maps)
+    for name, expected in network(as_input(canvases)).items():
         assert expected.std() > 1e-3
         np.testing.assert_allclose(maps[name], expected, atol=1e-3)
 
 
-def assert_runs_as_checkpoint(network, kind=CompiledBackend):
-    backend = fastest_backend(network, (32, 64), None)  # not the size that it is then given
-    assert isinstance(backend, kind)
-    outputs = backend.for_two_callers().run(CANVASES[:2])
-    assert_same_maps({name: each.real()[:1].transpose(0, 3, 1, 2) for name, each in outputs.items()}, network)
+def assert_onnx_is_the_network(path, network, plan, canvases=CANVASES[:1]):
+    path.write_bytes(onnx_content(network, plan, None))
+    outputs = open_backend(path, 1).run(canvases)
+    assert_same_maps({name: each.real() for name, each in outputs.items()}, network, canvases)
 
 
 @pytest.mark.parametrize(
-    ("name", "kind"), [("mobilenetv3_small_050", CompiledBackend), ("test_convnext", TorchBackend)]
+    ("backbone", "head", "spec"),
+    [*((*pair, {}) for pair in PAIRS), ("timm", "gridbox", {"name": "tf_mobilenetv3_small_075"})],
 )
-def test_other_timm_backbones_run_as_checkpoints(name, kind):
-    assert_runs_as_checkpoint(lively("gridbox", "timm", spec={"name": name})[0], kind)
+def test_a_network_is_the_same_fused_and_in_both_formats(tmp_path, backbone, head, spec):
+    network, card = lively(head, backbone, spec=spec)
+    module = fused(network, (32, 64))  # not the size that it is then given
+    assert not any(isinstance(layer, torch.nn.BatchNorm2d) for layer in module.modules())
+    assert_same_maps({name: each.detach() for name, each in module(as_input(CANVASES[:1])).items()}, network)
 
+    plan = replace(blueprint(network, card, "onnx"), dynamic=True)
+    assert_onnx_is_the_network(tmp_path / "model.onnx", network, plan, CANVASES[:2].transpose(0, 2, 1, 3))
+    (tmp_path / "model.onnx").unlink()  # the large ones add up
 
-@pytest.mark.parametrize("head", OWN_HEADS)
-@pytest.mark.parametrize("backbone", BACKBONES)
-def test_every_backbone_exports_with_every_head(tmp_path, backbone, head):
-    network, card = lively(head, backbone)
-    assert_same_maps(fast_forward(network, card.image_size)(as_input(CANVASES[:1])), network)
-
-    assert_runs_as_checkpoint(network)
-
-    write_onnx(tmp_path / "model.onnx", network, blueprint(network, card, "onnx"), None)
-    outputs = open_backend(tmp_path / "model.onnx", 2).run(CANVASES[:1])
-    assert_same_maps({name: each.real() for name, each in outputs.items()}, network)
-
-    (tmp_path / "model.onnx").unlink()  # the large ones add up to gigabytes
-
-    if backbone in CONVERTED:
-        outputs = open_backend(write_tflite(tmp_path / "model.tflite", network, card), 2).run(CANVASES[:1])
-        maps = {name: each.real() for name, each in outputs.items()}
-    else:
-        maps = lower(
-            as_request(tracing.trace(network, card.image_size)), tf.constant(CANVASES[:1] / 255, "float32"), {}
-        )
-    assert list(maps) == list(network.coder.maps)
+    # The converter is slow, so this stops just before it. The operators' own tests go through it.
+    maps = lower(for_export(trace(network, card.image_size)), tf.constant(CANVASES[:1] / 255, "float32"), {})
     assert_same_maps({name: np.transpose(each, (0, 3, 1, 2)) for name, each in maps.items()}, network)
 
 
-@pytest.mark.parametrize("head", OWN_HEADS)
-@pytest.mark.parametrize("backbone", ["csp_n", "resnet18", "mobilenetv2"])
+def test_a_backbone_with_other_operators_runs_and_exports_as_float_onnx_only(tmp_path, val_images):
+    network, card = lively("gridbox", "timm", spec={"name": "test_convnext"})
+    assert_same_maps(fused(network, card.image_size)(as_input(CANVASES[:1])), network)
+    plan = replace(blueprint(network, card, "onnx"), dynamic=True)
+    assert_onnx_is_the_network(tmp_path / "model.onnx", network, plan, CANVASES[:2].transpose(0, 2, 1, 3))
+    assert [each.version for each in onnx.load(tmp_path / "model.onnx").opset_import] in ([17], [18])
+    with pytest.raises(detector.InputError, match=r"layer backbone\.body\.stem_1 uses the operator permute"):
+        calibrate(network, card, val_images[:1])
+
+
+@pytest.mark.parametrize(
+    ("backbone", "head"),
+    [("csp_n", "yolo"), ("resnet18", "gridbox"), ("mobilenetv2", "yolov8"), ("yolox_nano", "yolox")],
+)
 def test_vela_puts_every_operator_of_a_raw_int8_file_on_the_npu(tmp_path, val_images, backbone, head):
     network, card = lively(head, backbone)
-    path = write_tflite(tmp_path / "model.tflite", network, card, calibrate(network, card, val_images[:2]).ranges)
+    ranges = calibrate(network, card, val_images[:1]).ranges
+    path = write_tflite(tmp_path / "model.tflite", network, blueprint(network, card, "tflite", "int8"), ranges)
     contents = inspect_file(path)
     assert contents.float_tensors == 0
     assert not {"TRANSPOSE", "PADV2", "MIRROR_PAD", "CUSTOM"} & set(contents.operators)
@@ -117,10 +108,3 @@ def test_vela_puts_every_operator_of_a_raw_int8_file_on_the_npu(tmp_path, val_im
         check=True,
     )
     assert "CPU operators = 0 " in vela.stdout
-
-
-def test_an_operator_without_a_lowering_is_named_with_its_layer(tmp_path):
-    network, card = lively("gridbox", "csp_n")
-    network.backbone.stem.act = torch.nn.Softsign()
-    with pytest.raises(detector.InputError, match=r"backbone\.stem\.act uses the operator abs"):
-        write_tflite(tmp_path / "model.tflite", network, card)

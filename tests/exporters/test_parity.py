@@ -1,25 +1,50 @@
 import json
 import shutil
+from dataclasses import replace
 
+import numpy as np
+import onnx
 import pytest
 import torch
 
 import detector
 from detector.cli.main import main
 from detector.exporters import onnx_file, run
-from detector.models.checkpoint import Description, write_checkpoint
+from detector.graph.folding import BatchNorm
+from detector.models.checkpoint import Description, read_checkpoint, write_checkpoint
+from detector.quantization.calibration import calibrate
 from tests.support import untrained
 
 
 def damage_exports(monkeypatch, layer, change):
-    write = onnx_file.write_onnx
+    write = onnx_file.onnx_content
 
-    def write_damaged(path, network, *rest):
+    def write_damaged(network, *rest, **keys):
         with torch.no_grad():
             network.get_parameter(layer).add_(change)
-        write(path, network, *rest)
+        return write(network, *rest, **keys)
 
-    monkeypatch.setattr(onnx_file, "write_onnx", write_damaged)
+    monkeypatch.setattr(onnx_file, "onnx_content", write_damaged)
+
+
+@pytest.fixture(scope="module")
+def with_ranges(trained, val_images, tmp_path_factory):
+    """A checkpoint such as quantisation-aware training writes."""
+    source, path = read_checkpoint(trained("gridbox").best), tmp_path_factory.mktemp("qat") / "qat.ckpt"
+    network = source.network()
+    ranges = calibrate(network, source.card, val_images[:4]).ranges
+    write_checkpoint(path, source.card, replace(source.description, ranges=ranges), network)
+    return path
+
+
+@pytest.mark.parametrize("precision", ["fp32", "int8"])
+def test_a_broken_batch_norm_fold_fails(with_ranges, tmp_path, monkeypatch, precision):
+    """The int8 file and the simulation that it is compared with then agree, since both are folded alike."""
+    assert detector.export(model=with_ranges, precision=precision, out=tmp_path).parity["passed"]
+    gain = BatchNorm.gain.fget
+    monkeypatch.setattr(BatchNorm, "gain", property(lambda norm: 1.002 * gain(norm)))
+    with pytest.raises(detector.ParityError, match="candidates differ"):
+        detector.export(model=with_ranges, precision=precision, out=tmp_path)
 
 
 @pytest.mark.parametrize("labelled", [True, False])
@@ -29,14 +54,14 @@ def test_boxes_off_by_a_pixel_fail_and_leave_no_file(trained, shapes, tmp_path, 
     out = tmp_path / "out" / "model.onnx"
     assert main(["export", f"model={trained('gridbox').best}", f"data={data}", f"out={out}"]) == 3
     assert "candidates differ" in capsys.readouterr().err
-    assert [each.name for each in out.parent.iterdir()] == ["model.onnx.parity.json"]
+    assert [each.name for each in out.parent.iterdir() if each.is_file()] == ["model.onnx.parity.json"]
     assert json.loads(out.with_name("model.onnx.parity.json").read_text())["passed"] is False
 
 
 def test_a_failed_export_keeps_the_earlier_file_and_its_report(trained, tmp_path, monkeypatch):
     out = tmp_path / "model.onnx"
     detector.export(model=trained("gridbox"), out=out)
-    before = {each: each.read_bytes() for each in tmp_path.iterdir()}
+    before = {each: each.read_bytes() for each in tmp_path.glob("model.*")}
     damage_exports(monkeypatch, "head.outputs.coverage_16.bias", -3)
     with pytest.raises(detector.ParityError, match="untouched"):
         detector.export(model=trained("gridbox"), out=out)
@@ -44,8 +69,6 @@ def test_a_failed_export_keeps_the_earlier_file_and_its_report(trained, tmp_path
 
 
 def test_bad_int8_ranges_fail_and_name_layers_and_the_next_command(trained, tmp_path, monkeypatch):
-    calibrate = run.calibrate
-
     def crushed(*arguments):
         calibration = calibrate(*arguments)
         calibration.ranges.update(
@@ -55,8 +78,8 @@ def test_bad_int8_ranges_fail_and_name_layers_and_the_next_command(trained, tmp_
 
     monkeypatch.setattr(run, "calibrate", crushed)
     with pytest.raises(detector.ParityError, match=r"(?s)mAP went from.*layers that lose most.*qat=true"):
-        detector.export(model=trained("yolo"), out=tmp_path / "model.tflite", calibration_images=4)
-    assert not (tmp_path / "model.tflite").exists()
+        detector.export(model=trained("yolo"), precision="int8", out=tmp_path / "model.onnx", calibration_images=4)
+    assert not (tmp_path / "model.onnx").exists()
 
 
 def test_a_checkpoint_that_finds_nothing_proves_nothing(shapes, tmp_path):
@@ -64,6 +87,69 @@ def test_a_checkpoint_that_finds_nothing_proves_nothing(shapes, tmp_path):
     write_checkpoint(tmp_path / "untrained.ckpt", card, Description(network.architecture), network)
     with pytest.raises(detector.ParityError, match="finds nothing"):
         detector.export(model=tmp_path / "untrained.ckpt", data=shapes, out=tmp_path / "model.onnx")
+
+
+def test_a_few_detections_prove_nothing(trained, val_images, tmp_path):
+    (tmp_path / "photos").mkdir()
+    shutil.copy(val_images[0], tmp_path / "photos")
+    with pytest.raises(detector.ParityError, match=r"only \d objects in these 1 images"):
+        detector.export(model=trained("yolo"), data=tmp_path / "photos", out=tmp_path / "model.onnx")
+
+
+def test_a_tiny_validation_split_is_helped_out_by_training_images(trained, shapes, tmp_path):
+    data = shutil.copytree(shapes, tmp_path / "data")
+    for file in (each for kind in ("images", "labels") for each in sorted((data / kind / "val").iterdir())[1:]):
+        file.unlink()
+    report = detector.export(model=trained("gridbox"), data=data, out=tmp_path / "model.onnx").parity
+    assert (report["images"], report["extra_images"]) == (1, 100) and report["agreement"]["compared"] > 100
+
+
+def test_a_size_that_the_model_never_learned_fails(trained, tmp_path):
+    with pytest.raises(detector.ParityError, match=r"mAP is 0\.0\d+ at image_size=\[512, 640\]"):
+        detector.export(model=trained("gridbox"), image_size=[512, 640], out=tmp_path, parity={"images": 6})
+
+
+def test_labels_that_the_checkpoint_never_matches_prove_nothing(trained, shapes, tmp_path):
+    data = shutil.copytree(shapes, tmp_path / "data")
+    for file in (data / "labels/val").iterdir():
+        file.write_text("0 0.02 0.02 0.03 0.03\n")
+    with pytest.raises(detector.ParityError, match=r"mAP is 0\.0000, which a file that finds nothing would match"):
+        detector.export(model=trained("gridbox"), data=data, out=tmp_path / "model.onnx")
+
+
+def test_other_calibration_images_leave_the_map_check_in_place(trained, shapes, tmp_path):
+    keys = {"precision": "int8", "calibration": shapes / "images/train", "calibration_images": 4}
+    report = detector.export(model=trained("gridbox"), out=tmp_path, **keys).parity
+    assert report["images"] == 40 and report["map_kept"] > 0.9
+
+
+def test_a_file_with_a_high_confidence_passes_and_is_still_checked(trained, tmp_path, monkeypatch):
+    keys = {"model": trained("gridbox"), "target": "detections", "out": tmp_path}
+    assert detector.export(confidence=0.99, **keys).parity["agreement"]["compared"] > 100
+    write = onnx_file.onnx_content
+    monkeypatch.setattr(
+        onnx_file, "onnx_content", lambda network, plan, ranges: write(network, replace(plan, confidence=0.001), ranges)
+    )
+    with pytest.raises(detector.ParityError, match=r"exactly its boxes that score 0\.9 or more"):
+        detector.export(confidence=0.9, **keys)
+
+
+def test_int8_onnx_cannot_overflow_and_states_every_zero_point(exported, with_ranges, tmp_path):
+    """x86 processors without VNNI add two products of a uint8 input and an int8 weight in 16 bits."""
+    for file in (
+        exported("yolo", "onnx", precision="int8"),
+        detector.export(model=with_ranges, precision="int8", out=tmp_path),
+    ):
+        graph = onnx.load(file.path).graph
+        weights = [onnx.numpy_helper.to_array(each) for each in graph.initializer if len(each.dims) == 4]
+        assert len(weights) > 30
+        assert all(each.dtype == np.uint8 or 2 * 255 * abs(each.astype(int)).max() < 2**15 for each in weights)
+        assert all(len(node.input) == 3 for node in graph.node if node.op_type == "DequantizeLinear")
+
+
+def test_the_converter_runs_in_a_process_of_its_own_for_several_requests(trained, tmp_path):
+    keys = {"format": "tflite", "precision": "fp32", "target": "detections", "confidence": 0.5}
+    assert detector.export(model=trained("gridbox"), out=tmp_path, **keys).parity["passed"]
 
 
 def test_bare_images_are_judged_by_agreement_alone(trained, shapes, tmp_path):

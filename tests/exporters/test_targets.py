@@ -14,6 +14,7 @@ import detector
 from detector.core.images import read_image
 from detector.core.placement import Placement
 from detector.exporters.companions import beside
+from tests.exporters import writing
 from tests.support import OWN_HEADS, assert_same_detections, detections, recall, untrained, val_samples
 
 
@@ -58,7 +59,7 @@ def test_peoplenets_own_shapes(tmp_path, shapes):
 
     network, card, config = untrained("gridbox", classes=("circle", "square", "triangle"), experiment="peoplenet")
     write_checkpoint(tmp_path / "model.ckpt", card, Description(network.architecture), network)
-    file = detector.export(
+    file = writing.export(
         model=tmp_path / "model.ckpt",
         target="peoplenet",
         image_size=config["image_size"],
@@ -141,8 +142,9 @@ def test_a_dynamic_file_takes_any_batch_and_size(exported, trained, val_images, 
         assert_same_detections(found, checkpoint.predict(path), 0.05, 1e-3)
 
 
-@pytest.mark.parametrize("head", OWN_HEADS)
-@pytest.mark.parametrize("file_format", ["onnx", "tflite"])
+@pytest.mark.parametrize(
+    ("head", "file_format"), [*((head, "onnx") for head in OWN_HEADS), ("gridbox", "tflite"), ("yolov8", "tflite")]
+)
 def test_frigate_reads_the_boxes_that_our_runtime_finds(exported, val_images, head, file_format):
     path, model = (
         exported(head, file_format, target="detections").path,

@@ -6,8 +6,7 @@ from pathlib import Path
 import pytest
 
 from detector.core.card import parse_card
-from detector.models.tracing import trace
-from detector.quantization.layout import integer_graph
+from detector.graph.tracing import trace
 from tests.support import untrained
 
 CARD = (
@@ -32,5 +31,5 @@ def test_a_version_1_card_is_read_whole():
 def test_tensors_and_ranges_keep_their_names(head, backbone, activation, digest):
     network, card, _ = untrained(head, backbone, spec={"activation": activation})
     names = [f"{name} {list(tensor.shape)}" for name, tensor in network.state_dict().items()]
-    names += [step.name for step in integer_graph(trace(network, card.image_size)).steps]
+    names += trace(network, card.image_size).steps
     assert hashlib.sha256("\n".join(sorted(names)).encode()).hexdigest()[:12] == digest

@@ -6,8 +6,9 @@ import detector
 from detector.models.checkpoint import read_checkpoint
 from detector.quantization.calibration import calibrate, canvases
 from detector.quantization.histogram import Histogram
-from detector.quantization.layout import affine
+from detector.quantization.ranges import affine
 from detector.quantization.simulation import rounded_to
+from tests.exporters import writing
 
 
 def best_range_with_outlier(importance):
@@ -48,7 +49,7 @@ def test_qat_ranges_reach_the_file_and_so_does_its_map(trained, tmp_path):
     run = detector.train(weights=trained("gridbox"), qat=True, epochs=1, batch_size=16, out=tmp_path / "run")
     ranges, report = (
         read_checkpoint(run.best).description.ranges,
-        detector.export(model=run, format="tflite").parity,
+        writing.export(model=run, format="tflite").parity,
     )
     for output in report["file"]["outputs"]:
         scale, zero_point = affine(*ranges[f"head.outputs.{output['name']}:conv2d"])

@@ -1,7 +1,7 @@
 import torch
 from torch.nn import functional
 
-from detector.models.graph import Step
+from detector.graph.operators import Convolution
 from detector.quantization.rounding import PatchMoments, round_weights
 from detector.quantization.simulation import weight_scales
 
@@ -13,11 +13,11 @@ def test_rounded_weights_lie_on_the_grid_and_err_less_than_the_nearest_ones():
     expected, scales = torch.conv2d(smooth, weight, bias), weight_scales(weight, bias)
     nearest = torch.conv2d(smooth, (weight / scales).round() * scales, bias)
 
-    given = {"input": smooth, "weight": weight, "bias": bias, "padding": [0, 0], "dilation": [1, 1], "groups": 1}
+    step = Convolution(smooth, weight, bias)
     moments = PatchMoments()
     for _ in range(8):
-        moments.add(given, generator)
-    round_weights(Step("layer:conv2d", "conv2d.default", given), moments)
+        moments.add(step, generator)
+    round_weights(step, moments, 127)
 
     levels = weight / weight_scales(weight, bias)
     torch.testing.assert_close(levels, levels.round(), atol=1e-3, rtol=0)

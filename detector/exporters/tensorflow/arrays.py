@@ -20,6 +20,14 @@ class TensorFlowOps(SelectionOps):
     def exp(self, values: tf.Tensor) -> tf.Tensor:
         return tf.exp(values)
 
+    def softmax(self, values: tf.Tensor) -> tf.Tensor:
+        # As with the sigmoid, tf.nn.softmax of an int8 map would become an int8 operator.
+        powers = tf.exp(values - tf.reduce_max(values, -1, keepdims=True))
+        return powers / tf.reduce_sum(powers, -1, keepdims=True)
+
+    def sum(self, values: tf.Tensor) -> tf.Tensor:
+        return tf.reduce_sum(values, -1)
+
     def concat(self, parts: Sequence[tf.Tensor], axis: int) -> tf.Tensor:
         return tf.concat(parts, axis)
 

@@ -6,16 +6,23 @@ import sys
 
 import tensorflow as tf
 
-from detector.core.errors import InputError
 from detector.exporters.targets import Blueprint
 from detector.exporters.tensorflow.arrays import TensorFlowOps
-from detector.exporters.tensorflow.lowering import lower
-from detector.models.graph import Graph
+from detector.graph.steps import INPUT, Graph
+
+Ranges = dict[str, tuple[float, float]]
 
 
-def convert(
-    graph: Graph, blueprint: Blueprint, ranges: dict[str, tuple[float, float]] | None
-) -> tuple[bytes, list[str]]:
+def lower(graph: Graph, images: tf.Tensor, ranges: Ranges) -> dict[str, tf.Tensor]:
+    """The channels-last maps. Each range becomes a fake-quant node, which the converter takes as final."""
+
+    def rounded(name: str, values: tf.Tensor) -> tf.Tensor:
+        return tf.quantization.fake_quant_with_min_max_args(values, *ranges[name]) if name in ranges else values
+
+    return graph.run(rounded(INPUT, images), lambda name, step: rounded(name, step.in_tensorflow(tf)))
+
+
+def convert(graph: Graph, blueprint: Blueprint, ranges: Ranges | None) -> tuple[bytes, list[str]]:
     """The file, and the names that its outputs should have."""
     target = blueprint.target
     names: list[str] = []
@@ -42,13 +49,9 @@ def convert(
 
 
 def serve() -> None:
-    """Answer the one request that the parent process writes to standard input."""
+    """Answer each request that the parent process writes to standard input, until it ends this one."""
     answers = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # TensorFlow prints to both
-    try:
-        answer: object = convert(*pickle.load(sys.stdin.buffer))
-    except InputError as error:
-        answer = error
-    with answers:
-        pickle.dump(answer, answers)
-    os._exit(0)  # TensorFlow takes a second to shut down
+    while True:
+        pickle.dump(convert(*pickle.load(sys.stdin.buffer)), answers)
+        answers.flush()

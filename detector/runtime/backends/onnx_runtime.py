@@ -13,6 +13,11 @@ from detector.core.errors import InputError, first_line
 from detector.runtime.backends.base import InputFormat
 
 INPUT_TYPES = {"tensor(float)": "f4", "tensor(float16)": "f2", "tensor(uint8)": "u1", "tensor(int8)": "i1"}
+PRODUCER = "detector"
+# Full int8 weights overflow on x86 processors that lack VNNI. Before 1.30, the option that mends that can abort the
+# process, so there such a file computes in float. Our own files need neither.
+_VERSION = tuple(map(int, onnxruntime.__version__.split(".")[:2]))
+AGAINST_OVERFLOW = "session.x64quantprecision" if _VERSION >= (1, 30) else "session.disable_quant_qdq"
 FATAL_ONLY = 4
 CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
 
@@ -23,7 +28,11 @@ class OnnxBackend:
         self._folder = path.parent.absolute()  # it holds the weights that a model keeps in other files
         try:
             self._model = path.read_bytes()
+            self._may_overflow = False
             self._session = self._open(threads)
+            if self._session.get_modelmeta().producer_name != PRODUCER and b"DequantizeLinear" in self._model:
+                self._may_overflow = True
+                self._session = self._open(threads)
         except Exception as error:  # ONNX Runtime's errors share no narrower base
             raise InputError(f"{path} is not an ONNX model that can be run: {first_line(error)}") from None
 
@@ -61,8 +70,8 @@ class OnnxBackend:
         options.intra_op_num_threads = threads
         options.log_severity_level = FATAL_ONLY
         options.add_session_config_entry("session.model_external_initializers_file_folder_path", str(self._folder))
-        # Without this, int8 products saturate on x86 processors that lack VNNI.
-        options.add_session_config_entry("session.x64quantprecision", "1")
+        if self._may_overflow:
+            options.add_session_config_entry(AGAINST_OVERFLOW, "1")
         # Threads that spin on after a run take the cores from image decoding.
         options.add_session_config_entry("session.force_spinning_stop", "1")
         providers = [name for name in (CUDA, CPU) if name in onnxruntime.get_available_providers()]

@@ -1,0 +1,42 @@
+"""int8 in ONNX's QDQ form: integer weights, and a QuantizeLinear and a DequantizeLinear at each range."""
+
+import numpy as np
+import torch
+
+from detector.exporters.onnx_ops import OnnxOps, Value
+from detector.graph.operators import Convolution
+from detector.graph.steps import INPUT, Graph, Operator
+from detector.models.checkpoint import Ranges
+from detector.quantization.ranges import NARROW_WEIGHT_LEVELS, affine, weight_levels
+from detector.quantization.simulation import weight_scales
+
+
+def lower_quantized(graph: Graph, ranges: Ranges, levels: int, ops: OnnxOps, images: Value) -> dict[str, Value]:
+    """Narrow weights are stored as int8, which is fastest. Full ones would overflow so, and are stored as uint8."""
+    weight_type, weight_zero = (np.int8, 0) if levels <= NARROW_WEIGHT_LEVELS else (np.uint8, 128)
+
+    def rounded(name: str, values: Value) -> Value:
+        if name not in ranges:
+            return values
+        scale, zero_point = affine(*ranges[name])
+        grid = ops.constant(scale), ops.constant(np.uint8(zero_point + 128))
+        return ops("DequantizeLinear", ops("QuantizeLinear", values, *grid), *grid)
+
+    def by_channel(integers: np.ndarray, scales: np.ndarray, zero_point: int = 0) -> Value:
+        # ONNX Runtime before 1.30 can abort the process if the zero points are left out.
+        zero_points = np.full(len(scales), zero_point, integers.dtype)
+        return ops("DequantizeLinear", *map(ops.constant, (integers, scales, zero_points)), axis=0)
+
+    def execute(name: str, step: Operator) -> Value:
+        if isinstance(step, Convolution):
+            weight, bias = torch.from_numpy(step.weight), torch.from_numpy(step.bias)
+            scales = weight_scales(weight, bias, weight_levels(step, levels)).numpy()
+            bias_scales = scales.ravel() * affine(*ranges[graph.steps[name].input.name])[0]
+            integers = (np.round(step.weight / scales) + weight_zero).astype(weight_type)
+            step.weight = by_channel(integers, scales.ravel(), weight_zero)
+            step.bias = by_channel(
+                np.round(step.bias / bias_scales).clip(-(2**30), 2**30).astype(np.int32), bias_scales
+            )
+        return rounded(name, step.in_onnx(ops))
+
+    return graph.run(rounded(INPUT, images), execute)

@@ -1,0 +1,71 @@
+"""From export's keys to the file to write. A key that would have no effect on that file is refused."""
+
+from dataclasses import replace
+
+from detector.coding import build_coder
+from detector.core.card import ModelCard, as_size, round_up
+from detector.core.console import say
+from detector.core.errors import InputError
+from detector.evaluation.metrics import EVALUATION_CONFIDENCE
+from detector.exporters.settings import ExportSettings
+from detector.exporters.targets import TARGETS, Blueprint, choose_target
+from detector.quantization.ranges import NARROW_WEIGHT_LEVELS, WEIGHT_LEVELS
+from detector.runtime.backends.base import SIZE_MULTIPLE
+from detector.runtime.exported import EXPORTED_SUFFIXES
+
+OPSETS = range(11, 21)
+INT8_OPSETS = range(13, 21)  # for scales by channel
+
+
+def choose_format(settings: ExportSettings) -> str:
+    if settings.format:
+        return settings.format
+    if settings.out and settings.out.suffix.lower() in EXPORTED_SUFFIXES:
+        return settings.out.suffix.lower().lstrip(".")
+    return TARGETS[settings.target].formats[0] if settings.target in TARGETS else "onnx"
+
+
+def draw_blueprint(settings: ExportSettings, card: ModelCard, has_ranges: bool) -> Blueprint:
+    """`has_ranges` is true of a checkpoint from quantisation-aware training."""
+    file_format, coder = choose_format(settings), build_coder(card)
+    precision = settings.precision or ("int8" if file_format == "tflite" else "fp32")
+    target = choose_target(settings.target, file_format, coder)
+    is_final, is_onnx = target == "detections", file_format == "onnx"
+
+    calibrates = (
+        precision == "int8" and not has_ranges,
+        "precision=int8, and a model that was not trained with qat=true",
+    )
+    conditions = {
+        "opset": (is_onnx, "format=onnx"),
+        "dynamic": (is_onnx and not is_final, "format=onnx, and a target other than detections"),
+        "input_type": (
+            not is_onnx and (precision, target) == ("int8", "raw"),
+            "format=tflite precision=int8 target=raw",
+        ),
+        "confidence": (is_final, "target=detections"),
+        "calibration": calibrates,
+        "calibration_images": calibrates,
+    }
+    for key, (applies, condition) in conditions.items():
+        if not applies and (value := getattr(settings, key)) is not None and value is not False:
+            raise InputError(f"{key}= would have no effect on this file: it needs {condition}. Leave it out.")
+    opsets = INT8_OPSETS if precision == "int8" else OPSETS
+    if settings.opset not in (None, *opsets):
+        raise InputError(
+            f"opset={settings.opset} cannot be written. For {precision}, choose from {opsets[0]} to {opsets[-1]}."
+        )
+
+    size = round_up(as_size(settings.image_size or card.image_size), SIZE_MULTIPLE)
+    if settings.image_size and size != as_size(settings.image_size):
+        say(f"image_size is rounded up to {list(size)}: its sides must be multiples of {SIZE_MULTIPLE}.")
+    merging = replace(card.merging, max_detections=settings.max_detections or card.merging.max_detections)
+    card = replace(
+        card, image_size=size, target=target, merging=replace(merging, method="nms") if is_final else merging
+    )
+    input_type = settings.input_type or ("uint8" if is_final else "int8")
+    confidence = EVALUATION_CONFIDENCE if settings.confidence is None else settings.confidence
+    levels = NARROW_WEIGHT_LEVELS if is_onnx and not has_ranges else WEIGHT_LEVELS
+    return Blueprint(
+        card, coder, file_format, precision, input_type, confidence, settings.opset, settings.dynamic, levels
+    )
