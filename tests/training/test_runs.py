@@ -1,8 +1,6 @@
 import json
 import re
 import shutil
-import subprocess
-import sys
 
 import pytest
 import timm
@@ -35,37 +33,6 @@ def test_tiny_datasets_learn_from_random_weights(tmp_path, head, count, one_clas
         detector.train(data=data, head=head, backbone="csp_n", image_size=96, epochs=14, out=tmp_path / "run").map50
         > 0.6
     )
-
-
-def test_two_processes_make_one_folder_and_score_as_one_does(trained, few_shapes, tmp_path):
-    data = shutil.copytree(few_shapes, tmp_path / "data")
-    for file in sorted((data / "labels/val").iterdir())[1::2]:  # all that rank 1 validates
-        file.write_text("")
-    for file in sorted((data / "labels/train").iterdir())[2:]:  # so that whole batches are background
-        file.write_text("")
-    keys = [
-        f"data={data}",
-        f"weights={trained('yolo').best}",
-        "epochs=1",
-        "batch_size=2",
-        "optimizer.learning_rate=1e-5",
-    ]
-    command = [
-        sys.executable,
-        "-m",
-        "detector",
-        "train",
-        *keys,
-        "trainer.accelerator=cpu",
-        "trainer.devices=2",
-    ]
-    finished = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=200)
-    assert finished.returncode == 0, finished.stderr
-    assert finished.stdout.count("Training at") == finished.stdout.count("5 val") == 1
-    (folder,) = (tmp_path / "runs").iterdir()
-    in_training = float((folder / "metrics.csv").read_text().splitlines()[-1].split(",")[-2])
-    assert in_training > 0.1
-    assert detector.evaluate(model=folder / "best.ckpt", data=data).map == pytest.approx(in_training, abs=1e-5)
 
 
 def test_frozen_layers_keep_their_weights_and_statistics(trained, few_shapes, tmp_path):

@@ -35,7 +35,8 @@ def _transformed(transform: Transform, image: np.ndarray, labels: ImageLabels) -
         raise InputError(f"{CONTRACT}, with a uint8 image of {image.shape}, not {new_image.dtype} {new_image.shape}.")
     if len(boxes) != len(ids):
         raise InputError(f"{CONTRACT}, with an id for each box, and it gave {len(boxes)} boxes and {len(ids)} ids.")
-    if not np.isfinite(boxes).all() or (boxes[:, 2:] < boxes[:, :2]).any():
+    are_fractions = len(boxes) > 0 and 0 <= boxes.min() <= boxes.max() <= 1 < labels.boxes.max(initial=0)
+    if are_fractions or not np.isfinite(boxes).all() or (boxes[:, 2:] < boxes[:, :2]).any():
         raise InputError(f"{CONTRACT}, with each box as left, top, right and bottom in pixels.")
     boxes = geometry.clip(boxes, *image.shape[:2])
     present = (geometry.sizes(boxes) >= LEAST_SIDE).all(axis=1)
