@@ -18,7 +18,7 @@ def seconds(count: int, data: Path, work: Path) -> float:
         started = time.perf_counter()
         runs = [subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL) for _ in range(count)]
         try:
-            if any([run.wait(PATIENCE) for run in runs]):
+            if any(run.wait(PATIENCE) for run in runs):
                 raise SystemExit("A run failed.")
         finally:
             for run in runs:

@@ -94,7 +94,9 @@ def _was_started_as_one_of(processes: int) -> bool:
 
 
 def _trial(keys: Mapping[str, Any]) -> pl.Trainer:
-    quiet = dict.fromkeys(("logger", "enable_checkpointing", "enable_progress_bar", "enable_model_summary"), False)
+    quiet: dict[str, Any] = dict.fromkeys(
+        ("logger", "enable_checkpointing", "enable_progress_bar", "enable_model_summary"), False
+    )
     try:
         trainer = pl.Trainer(**copy.deepcopy(dict(keys)) | quiet)
         if environment := getattr(trainer.strategy, "cluster_environment", None):
