@@ -22,7 +22,7 @@ from detector.models.checkpoint import Checkpoint, Description
 from detector.models.importers.batch_norm import measure_statistics, unmeasured
 from detector.models.network import Network
 from detector.models.transfer import transfer_weights
-from detector.quantization.calibration import calibrate, canvases, spread
+from detector.quantization.calibration import calibrate, canvases, evenly
 from detector.runtime.backends.base import SIZE_MULTIPLE
 from detector.training import recipe
 from detector.training.input_size import fit_image_size, size_advice
@@ -105,7 +105,7 @@ def _with_statistics(source: Checkpoint, paths: list[Path], card: ModelCard) -> 
     network = source.network()
     if not unmeasured(network):
         return source
-    measure_statistics(network, as_input(np.stack(list(canvases(spread(paths, STATISTICS_IMAGES), card)))))
+    measure_statistics(network, as_input(np.stack(list(canvases(evenly(paths, STATISTICS_IMAGES), card)))))
     return replace(source, weights=network.state_dict())
 
 
