@@ -171,6 +171,8 @@ def _conform(values: Config, known: Config, prefix: str = "") -> None:
     for name, value in values.items():
         key = f"{prefix}{name}"
         require_choice("key", key, [prefix + each for each in known])
+        if (isinstance(value, str) and not value and not prefix) or (isinstance(known[name], list) and isinstance(value, dict)):
+            raise InputError(f"Bad value for {key}: {value!r}. For its default, leave it out.")
         if not isinstance(known[name], dict) or key in OPEN_SECTIONS - {"trainer"}:
             continue
         if "enabled" in known[name] and isinstance(value, bool):

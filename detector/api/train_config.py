@@ -80,6 +80,9 @@ def _new(composer: Composer, keys: Config, repeated: Config) -> tuple[Config, "C
     ]
     config, chosen = composer.compose(typed, [*layers, _neck(composer, typed, layers, asked)])
     config["head"]["neck"] = config["neck"].get("name")
+    for key in typed.values.get("backbone", {}).keys() & {"width", "depth", "activation"}:
+        if config["backbone"].get("family") == "timm" and config["neck"].get(key, "absent") is not None:
+            raise InputError(f"On a timm backbone, backbone.{key} is for the neck, and this neck does not follow it.")
     data = BUILTIN if config["data"] is None else config["data"]
     return config | {"data": data, "weights": weights, "chosen": chosen | {"experiment": name}}, source
 

@@ -3,6 +3,7 @@
 import math
 import os
 import re
+import sys
 from collections.abc import Mapping, Sequence, Set
 from dataclasses import is_dataclass
 from pathlib import Path
@@ -47,6 +48,8 @@ def checked(values: Any, kind: type[Settings], prefix: str = "") -> Settings:
 def _require_finite(value: object, key: str) -> None:
     if isinstance(value, float) and not math.isfinite(value):
         raise InputError(f"Bad value for {key}: {value}. Give a finite number.")
+    if isinstance(value, int) and abs(value) > sys.maxsize:
+        raise InputError(f"Bad value for {key}: {value}. Give a smaller number.")
     if is_dataclass(value) and type(value).__module__.startswith("detector."):
         value = vars(value)
     if isinstance(value, dict):

@@ -1,3 +1,4 @@
+import math
 import re
 import shutil
 
@@ -10,6 +11,12 @@ from detector.cli.help import COMMANDS
 from detector.cli.main import main
 from detector.cli.syntax import parse_value, split_words
 from detector.core.checking import checked
+from detector.api.data import DataKeys
+from detector.api.load import ModelKeys
+from detector.core.errors import InputError
+from detector.core.nested import leaves, nested
+from detector.exporters.settings import ExportSettings
+from detector.runtime.options import PredictOptions
 from detector.core.files import CONFIGS
 from detector.training.settings import TrainSettings
 
@@ -50,6 +57,20 @@ def test_help_has_examples_and_every_key(command, capsys):
     assert {*compose(command)} <= {*re.findall(r"(?m)^  (\w+):", text)}
 
 
+@pytest.mark.parametrize("command", COMMANDS)
+def test_no_key_of_any_command_takes_a_number_that_is_out_of_bounds(command):
+    kinds = {"train": [TrainSettings, DataKeys], "export": [ExportSettings, DataKeys], "check": [DataKeys]}
+    config = with_objects(train_config({})[0]) if command == "train" else compose(command)
+    config |= {key: "x" for key in ("model", "data") if key in config}
+    for kind in kinds.get(command, [PredictOptions, ModelKeys]):
+        checked(config, kind)
+        for path in [path for path, _ in leaves(config) if path[0] in kind.__dataclass_fields__]:
+            for bad in (math.nan, math.inf, [math.inf], {"a": -math.inf}, 10**30):
+                if path != ("head", "neck") and (bad != 10**30 or type(dict(leaves(config))[path]) is int):
+                    with pytest.raises(InputError, match=path[0]):
+                        checked(nested(dict(leaves(config)) | {path: bad}), kind)
+
+
 @pytest.mark.parametrize(
     ("line", "message"),
     [
@@ -66,6 +87,9 @@ def test_help_has_examples_and_every_key(command, capsys):
         ("train --sweep", "--sweep"),
         ("train --config-dir nowhere", "nowhere"),
         ("train config=notes.pt", "notes.pt"),
+        ("train backbone=resnet18 neck=none backbone.width=1", "backbone.width"),
+        ("train drop_classes.a=1", "drop_classes"),
+        ("predict model=notes.onnx source=", "source"),
         ("train trainer=3", "trainer.KEY=VALUE"),
         ("train cache_gb=inf", "cache_gb"),
         ("train class_weights={circle:inf}", "class_weights.circle"),
