@@ -115,9 +115,12 @@ class Composer:
                 for key in config if resolve is None else resolve:
                     value = composed[key]
                     config[key] = OmegaConf.to_container(value, resolve=True) if OmegaConf.is_config(value) else value
-        except (HydraException, OmegaConfBaseException, yaml.YAMLError, ValueError) as error:
+        except (HydraException, OmegaConfBaseException, yaml.YAMLError, OSError, UnicodeError) as error:
             cause = " ".join(str(error.__cause__ or error).split("\n\n")[0].split())
             raise InputError(f"Hydra cannot compose the config: {cause}") from None
+        except ValueError:  # OmegaConf took a key for a list's index
+            dotted = [".".join(map(str, path)) for path, _ in leaves(typed.values) if path[1:]]
+            raise InputError(f"A list is written [a,b], and has no keys. Check {', '.join(dotted)}.") from None
         return nested(dict(leaves(config)) | unspellable), chosen | typed.choices
 
 
@@ -171,8 +174,8 @@ def _conform(values: Config, known: Config, prefix: str = "") -> None:
     for name, value in values.items():
         key = f"{prefix}{name}"
         require_choice("key", key, [prefix + each for each in known])
-        if (isinstance(value, str) and not value and not prefix) or (isinstance(known[name], list) and isinstance(value, dict)):
-            raise InputError(f"Bad value for {key}: {value!r}. For its default, leave it out.")
+        if isinstance(value, str) and not value and not prefix:
+            raise InputError(f"{key}= has no value. For its default, leave it out.")
         if not isinstance(known[name], dict) or key in OPEN_SECTIONS - {"trainer"}:
             continue
         if "enabled" in known[name] and isinstance(value, bool):

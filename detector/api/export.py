@@ -3,7 +3,7 @@
 from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Unpack
 
 from detector.api.config import Config, configure
 from detector.api.data import DataKeys, for_model, saved_keys
@@ -12,6 +12,7 @@ from detector.core.checking import checked, plain
 from detector.core.console import command_line, say
 from detector.core.errors import InputError
 from detector.core.images import find_images
+from detector.core.keys import ExportKeys
 from detector.datasets.reading import NoLabelsError
 from detector.exporters.planning import choose_format, draw_blueprint
 from detector.exporters.settings import ExportImages, ExportSettings
@@ -23,8 +24,16 @@ if TYPE_CHECKING:
     from detector.models.checkpoint import Checkpoint
 
 
-def export(**keys: Any) -> "ExportedFile":
-    """Write an ONNX or TFLite file and prove it against its checkpoint. Takes the keys of `detector export`."""
+def export(**keys: Unpack[ExportKeys]) -> "ExportedFile":
+    """Write an ONNX or TFLite file and prove it against its checkpoint. Takes the keys of `detector export --help`.
+
+    Raises:
+        ParityError: The file does not find what the checkpoint finds.
+
+    Example:
+        >>> exported = detector.export(model="runs/train/best.ckpt", format="tflite")
+        >>> model = detector.load(exported.path)
+    """
     config = configure("export", keys, {"model": "a checkpoint or a YOLOv5 .pt file"})
     settings = checked(config, ExportSettings)
     settings = replace(settings, model=model_file(settings.model))

@@ -5,19 +5,19 @@ import shutil
 import pytest
 
 from detector.api.config import compose
+from detector.api.data import DataKeys
+from detector.api.load import ModelKeys
 from detector.api.objects import with_objects
 from detector.api.train_config import train_config
 from detector.cli.help import COMMANDS
 from detector.cli.main import main
 from detector.cli.syntax import parse_value, split_words
 from detector.core.checking import checked
-from detector.api.data import DataKeys
-from detector.api.load import ModelKeys
 from detector.core.errors import InputError
+from detector.core.files import CONFIGS
 from detector.core.nested import leaves, nested
 from detector.exporters.settings import ExportSettings
 from detector.runtime.options import PredictOptions
-from detector.core.files import CONFIGS
 from detector.training.settings import TrainSettings
 
 
