@@ -3,6 +3,8 @@
 A deep image is one whose values are not uint8: 10 to 16 bits, signed, or floating-point.
 """
 
+import math
+
 import cv2
 import numpy as np
 
@@ -59,7 +61,8 @@ def range_for(low: float, high: float, dtype: np.dtype) -> PixelRange:
     if top and low >= 0 and high - low >= WELL_USED * top:
         return PixelRange(0, top)
     half = max((0.5 + MARGIN) * (high - low), 0 if is_float else LEAST_COUNTS / 2) or 1
-    return PixelRange((low + high) / 2 - half, (low + high) / 2 + half)
+    low, high = (low + high) / 2 - half, (low + high) / 2 + half
+    return PixelRange(low, high) if is_float else PixelRange(math.floor(low), math.ceil(high))
 
 
 def is_widened(pixels: np.ndarray) -> bool:
