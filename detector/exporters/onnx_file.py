@@ -16,6 +16,7 @@ from detector.graph.folding import for_export
 from detector.graph.steps import Graph, UnsupportedError
 from detector.graph.tracing import trace
 from detector.models.checkpoint import Ranges
+from detector.quantization.equalization import equalized
 from detector.runtime.backends.base import SIZE_MULTIPLE
 from detector.runtime.backends.onnx_runtime import PRODUCER
 
@@ -69,7 +70,7 @@ def _body(network: nn.Module, blueprint: Blueprint, ranges: Ranges | None) -> tu
             return dict(zip(blueprint.coder.maps, ops.include(model.graph, images), strict=True))
 
         return included, model.opset_import[0].version
-    graph = for_export(graph)
+    graph = for_export(equalized(graph, ranges or {}))
     body = partial(lower_quantized, graph, ranges, blueprint.weight_levels) if ranges else partial(_lower, graph)
     return body, blueprint.opset or DEFAULT_OPSET
 

@@ -14,6 +14,7 @@ from detector.graph.tracing import trace
 from detector.models.checkpoint import Checkpoint
 from detector.models.torch_backend import Forward, TorchBackend
 from detector.quantization.calibration import evenly
+from detector.quantization.equalization import equalized
 from detector.quantization.simulation import simulate
 from detector.runtime.predictor import Predictor
 
@@ -31,7 +32,7 @@ def run_checkpoint(checkpoint: Checkpoint, card: ModelCard, images: ExportImages
 
     failures = []
     if ranges:
-        graph = fold_batch_norms(trace(network, card.image_size))
+        graph = fold_batch_norms(equalized(trace(network, card.image_size), ranges))
         traced = _predictor(partial(graph.run, execute=lambda _, step: step.in_torch(torch)), card)
         error = parity.candidate_error(_predictor(network, card), traced, reference.canvases, reference.confidence)
         failures += [f"once traced, {each}" for each in error.failures(budget.fp32_candidate_error, card)]

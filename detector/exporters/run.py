@@ -27,6 +27,7 @@ from detector.graph.folding import for_export
 from detector.graph.tracing import trace
 from detector.models.checkpoint import Checkpoint, Ranges
 from detector.quantization.calibration import IMAGES, calibrate, canvases
+from detector.quantization.equalization import equalized
 from detector.runtime.exported import load_exported
 
 Writer = Callable[[Blueprint], bytes]
@@ -102,7 +103,8 @@ def _writer(
         calibration = calibrate(network, blueprint.card, images.calibration, count, blueprint.weight_levels)
         ranges, shares = calibration.ranges, calibration.shares
     if converter:
-        return partial(converter.convert, for_export(trace(network, blueprint.card.image_size)), ranges=ranges), shares
+        graph = for_export(equalized(trace(network, blueprint.card.image_size), ranges or {}))
+        return partial(converter.convert, graph, ranges=ranges), shares
     from detector.exporters.onnx_file import onnx_content
 
     return partial(onnx_content, network, ranges=ranges), shares

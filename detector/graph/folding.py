@@ -30,17 +30,20 @@ class BatchNorm:
         return (self.running_var + self.eps).rsqrt() * (1 if self.weight is None else self.weight)
 
 
+def weight_gain(step: Convolution) -> Tensor:
+    """What folding multiplies a convolution's weights by."""
+    gain = step.norm.gain if step.norm else step.weight.new_ones(len(step.weight))
+    gain = (gain if step.output_gain is None else gain * step.output_gain).reshape(step.groups, -1, 1)
+    gain = gain if step.input_gain is None else gain * step.input_gain.reshape(step.groups, 1, -1)
+    return gain.reshape(len(step.weight), -1, 1, 1)
+
+
 def folded_weights(step: Convolution) -> tuple[Tensor, Tensor]:
-    """The weight and the bias that do the work of a convolution and its BatchNorm."""
-    weight, bias, norm = (
-        step.weight,
-        step.weight.new_zeros(len(step.weight)) if step.bias is None else step.bias,
-        step.norm,
-    )
-    if not norm:
-        return weight, bias
-    gain, shift = norm.gain, 0 if norm.bias is None else norm.bias
-    return weight * gain[:, None, None, None], (bias - norm.running_mean) * gain + shift
+    """The weight and the bias that do the work of a convolution, its BatchNorm and its gains."""
+    bias = step.weight.new_zeros(len(step.weight)) if step.bias is None else step.bias
+    if norm := step.norm:
+        bias = (bias - norm.running_mean) * norm.gain + (0 if norm.bias is None else norm.bias)
+    return step.weight * weight_gain(step), bias if step.output_gain is None else bias * step.output_gain
 
 
 @torch.no_grad()
@@ -50,7 +53,7 @@ def fold_batch_norms(graph: Graph) -> Graph:
     for name, step in graph.steps.items():
         if isinstance(step, Convolution):
             weight, bias = folded_weights(step)
-            step = replace(step, weight=weight, bias=bias, norm=None)
+            step = replace(step, weight=weight, bias=bias, norm=None, input_gain=None, output_gain=None)
         steps[name] = step.mapped(lambda value: value.clone() if isinstance(value, Tensor) else value)
     return Graph(steps, graph.outputs)
 

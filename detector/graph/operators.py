@@ -21,7 +21,10 @@ class Convolution(Operator):
     padding: Pair = 0
     dilation: Pair = 1
     groups: int = 1
-    norm: Any = None  # the BatchNorm that follows, until it is folded into the weights. No lowering applies it.
+    # No lowering applies these three: they are folded into the weights first.
+    norm: Any = None  # the BatchNorm that follows
+    input_gain: Any = None  # a factor for each channel
+    output_gain: Any = None
 
     def __post_init__(self) -> None:
         _require(not isinstance(self.weight, Result), "computed weights")

@@ -1,8 +1,8 @@
 """Choosing int8 ranges on the user's images, for the least change in the detections."""
 
 import math
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -20,12 +20,13 @@ from detector.core.images import read_image
 from detector.core.placement import Placement
 from detector.graph.folding import fold_batch_norms
 from detector.graph.operators import Convolution
-from detector.graph.steps import Graph, Operator, kind_of, layer_of
+from detector.graph.steps import Graph, Operator, layer_of
 from detector.graph.tracing import trace
 from detector.models.arrays import TorchOps, as_input
 from detector.models.checkpoint import Ranges
 from detector.models.heads.head import Maps
 from detector.models.network import Network
+from detector.quantization.equalization import SILU_REACH, ChannelStatistics, channel_ranges, equalized, silu_inputs
 from detector.quantization.histogram import Histogram
 from detector.quantization.ranges import WEIGHT_LEVELS, affine, fixed_ranges, only_copies, range_groups, weight_levels
 from detector.quantization.rounding import PatchMoments, round_weights
@@ -33,9 +34,9 @@ from detector.runtime.postprocessing.tiling import tile_windows
 from detector.runtime.predictor import read_frame
 
 IMAGES = 32
+CHANNEL_IMAGES = 6  # of those, for a first look at each channel
 MOST_VALUES = 100_000  # of one tensor from one image; larger ones are sampled
 BOX_IMPORTANCE = 3.0  # a box side moving by its length over this counts as much as its score going from 1 to 0
-SILU_LIMITS = (-6.3, math.inf)  # below this an int8 sigmoid is zero, and so is SiLU
 BOX_HEADROOM = 1.1  # for objects larger than calibration saw
 
 
@@ -50,20 +51,22 @@ def calibrate(
 ) -> Calibration:
     """Also rounds the network's weights, in place, to that many levels on each side of zero."""
     graph, chosen = trace(network, card.image_size), evenly(paths, count)
+    by_channel = _equalize(graph, network.coder, canvases(evenly(chosen, CHANNEL_IMAGES), card))
+    graph = equalized(graph, by_channel)
     groups, images = range_groups(graph), track(canvases(chosen, card), "Calibrating", len(chosen))
-    histograms, moments = _observe(fold_batch_norms(graph), network.coder, groups, images)
+    histograms, moments = _observe(graph, network.coder, groups, images)
     for name, step in graph.steps.items():
         if isinstance(step, Convolution):
             round_weights(step, moments[name], weight_levels(step, levels))
 
     quantities = {graph.outputs[name]: quantity for name, (_, quantity) in network.coder.maps.items()}
-    before_silu = {name for name, after in graph.consumers.items() if [*map(kind_of, after)] == ["sigmoid", "silu"]}
-    ranges, damage = fixed_ranges(graph), Counter[str]()
+    before_silu = set(silu_inputs(graph))
+    ranges, damage = fixed_ranges(graph) | by_channel, Counter[str]()
     for group in groups:
         observed = {name: histograms[name] for name in group if name in histograms}
         held = {quantities[name] for name in group if name in quantities}  # several, if maps are cut from one result
         quantity = next(iter(held)) if len(held) == 1 else None
-        limits = quantity.limits if quantity else SILU_LIMITS if set(group) <= before_silu else None
+        limits = quantity.limits if quantity else (-SILU_REACH, math.inf) if set(group) <= before_silu else None
         low, high = sum(observed.values(), Histogram()).best_range(limits)
         if quantity and quantity.is_score and limits:  # never narrowed: the next image may hold a surer object
             low, high = limits
@@ -96,31 +99,52 @@ def canvases(paths: Sequence[Path], card: ModelCard) -> Iterator[np.ndarray]:
             yield Placement.fit(frame.size, card.image_size, card.resize).paint(frame.pixels)
 
 
-def _observe(
-    graph: Graph, coder: Coder, groups: list[list[str]], images: Iterator[np.ndarray]
-) -> tuple[dict[str, Histogram], dict[str, PatchMoments]]:
-    """A value's importance is its squared gradient for a random mix of the detections: its Fisher information."""
-    histograms = {name: Histogram() for group in groups for name in group if not only_copies(graph, name)}
-    moments: dict[str, PatchMoments] = defaultdict(PatchMoments)
-    generator = torch.Generator().manual_seed(0)
+def _equalize(graph: Graph, coder: Coder, images: Iterable[np.ndarray]) -> Ranges:
+    statistics = {name: ChannelStatistics() for name in silu_inputs(graph)}
+    if statistics:
+        _backpropagate(graph, coder, images, {name: each.add for name, each in statistics.items()})
+    return channel_ranges(graph, statistics)
 
-    def note(name: str, values: Tensor, gradient: Tensor) -> None:
+
+def _observe(
+    graph: Graph, coder: Coder, groups: list[list[str]], images: Iterable[np.ndarray]
+) -> tuple[dict[str, Histogram], dict[str, PatchMoments]]:
+    histograms = {name: Histogram() for group in groups for name in group if not only_copies(graph, name)}
+    moments = {name: PatchMoments() for name, step in graph.steps.items() if isinstance(step, Convolution)}
+
+    def note(histogram: Histogram, values: Tensor, gradient: Tensor) -> None:
         values, gradient = (each.movedim(1, -1).reshape(-1) for each in (values, gradient))
         step = _coprime_step(len(values))
-        histograms[name].add(values[::step], gradient[::step].square() * step)
+        histogram.add(values[::step], gradient[::step].square() * step)
+
+    _backpropagate(graph, coder, images, {name: partial(note, each) for name, each in histograms.items()}, moments)
+    return histograms, moments
+
+
+@torch.enable_grad()
+def _backpropagate(
+    graph: Graph,
+    coder: Coder,
+    images: Iterable[np.ndarray],
+    watchers: dict[str, Callable[[Tensor, Tensor], None]],
+    moments: dict[str, PatchMoments] | None = None,
+) -> None:
+    """Show each watcher its step's values, and their gradient for a random mix of the detections.
+
+    A value's importance is the square of that gradient: its Fisher information.
+    """
+    graph, generator = fold_batch_norms(graph), torch.Generator().manual_seed(0)
 
     def execute(name: str, step: Operator) -> Tensor:
         result = step.in_torch(torch)
-        if isinstance(step, Convolution):
+        if moments and isinstance(step, Convolution):
             moments[name].add(step, generator)
-        if name in histograms:
-            result.register_hook(partial(note, name, result.detach()))
+        if name in watchers:
+            result.register_hook(partial(watchers[name], result.detach()))
         return result
 
-    with torch.enable_grad():
-        for canvas in images:
-            _random_mix(coder, graph.run(as_input(canvas[None]).requires_grad_(), execute), generator).backward()
-    return histograms, moments
+    for canvas in images:
+        _random_mix(coder, graph.run(as_input(canvas[None]).requires_grad_(), execute), generator).backward()
 
 
 def _coprime_step(length: int) -> int:

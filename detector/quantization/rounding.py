@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from detector.graph.folding import folded_weights
+from detector.graph.folding import folded_weights, weight_gain
 from detector.graph.operators import Convolution
 from detector.quantization.simulation import weight_scales
 
@@ -47,11 +47,11 @@ def round_weights(step: Convolution, moments: PatchMoments, top: int) -> None:
     covariance = (moments.products / moments.count - mean[:, :, None] * mean[:, None]).double()
     change = (_rounded(levels, covariance, top) - levels).reshape(weight.shape) * scales
 
-    # Folding multiplied each channel by its BatchNorm's gain, which the stored weights must not hold.
-    gain = step.norm.gain[:, None, None, None] if step.norm else torch.ones(())
+    gain = weight_gain(step)  # which the stored weights do not hold
     step.weight += torch.where(gain.abs() > 1e-8, change / gain, 0)
     if (stored_bias := (step.norm or step).bias) is not None:
-        stored_bias -= (change.reshape(levels.shape) @ mean[:, :, None]).flatten()
+        shift = (change.reshape(levels.shape) @ mean[:, :, None]).flatten()
+        stored_bias -= shift if step.output_gain is None else shift / step.output_gain
 
 
 def _rounded(levels: Tensor, covariance: Tensor, top: int) -> Tensor:

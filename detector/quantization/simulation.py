@@ -1,6 +1,6 @@
 """A network that rounds as its int8 file will: what quantisation-aware training trains, and its checkpoint runs."""
 
-from functools import cache, partial
+from functools import cache
 from typing import Any
 
 import torch
@@ -13,12 +13,13 @@ from detector.graph.steps import Operator
 from detector.graph.tracing import trace
 from detector.models.checkpoint import Ranges
 from detector.models.torch_backend import Forward
+from detector.quantization.equalization import equalized
 from detector.quantization.ranges import WEIGHT_LEVELS, affine, only_copies
 
 
 def simulate(network: nn.Module, size: Size, ranges: Ranges) -> Forward:
     """Gradients pass straight through the rounding to the network's parameters. Other sizes are traced as they come."""
-    graph_for = cache(partial(trace, network))
+    graph_for = cache(lambda size: equalized(trace(network, size), ranges))
     rounded = {name for name in graph_for(size).steps if name in ranges and not only_copies(graph_for(size), name)}
 
     def execute(name: str, step: Operator) -> Tensor:

@@ -8,6 +8,7 @@ import detector
 from detector.exporters.tflite_file import labelled
 from detector.graph.folding import for_export
 from detector.graph.tracing import trace
+from detector.quantization.equalization import equalized
 
 
 def convert(graph, blueprint, ranges):
@@ -17,7 +18,8 @@ def convert(graph, blueprint, ranges):
 
 
 def write_tflite(path, network, blueprint, ranges=None):
-    path.write_bytes(convert(for_export(trace(network, blueprint.card.image_size)), blueprint, ranges))
+    graph = for_export(equalized(trace(network, blueprint.card.image_size), ranges or {}))
+    path.write_bytes(convert(graph, blueprint, ranges))
     return path
 
 
