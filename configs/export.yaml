@@ -5,7 +5,7 @@ defaults:
 model: null             # a checkpoint or a YOLOv5 .pt
 format: null            # onnx or tflite; by default from out= or target=, or else onnx
 precision: null         # fp32, fp16 or int8; by default fp32 for ONNX and int8 for TFLite
-target: null            # raw, yolov5, deepstream, peoplenet or detections
+target: null            # raw, yolov8, yolov5, deepstream, peoplenet or detections
 image_size: null        # the model's own
 out: null               # by default beside the checkpoint
 calibration: null       # int8: other images to calibrate on than those of data=

@@ -13,7 +13,8 @@ from detector.exporters.onnx_qdq import lower_quantized
 from detector.exporters.targets import Blueprint
 from detector.exporters.torch_onnx import exported_by_torch
 from detector.graph.folding import for_export
-from detector.graph.steps import Graph, UnsupportedError
+from detector.graph.operators import Concatenation, Sum
+from detector.graph.steps import Graph, Operator, UnsupportedError
 from detector.graph.tracing import trace
 from detector.models.checkpoint import Ranges
 from detector.quantization.equalization import equalized
@@ -44,14 +45,37 @@ def onnx_content(network: nn.Module, blueprint: Blueprint, ranges: Ranges | None
     model = ops.model(source, target.tail(blueprint, ops, maps))
     _name_free_axes(model.graph)
     model.producer_name = PRODUCER
-    yolov5_keys = {"stride": str(max(blueprint.coder.strides)), "names": repr(dict(enumerate(card.class_names)))}
-    onnx.helper.set_model_props(model, {METADATA_KEY: card.to_json(), **yolov5_keys})
+    onnx.helper.set_model_props(model, {METADATA_KEY: card.to_json(), **_yolo_metadata(blueprint)})
     onnx.checker.check_model(model)
     return model.SerializeToString()
 
 
+def _yolo_metadata(blueprint: Blueprint) -> dict[str, str]:
+    """What programs written for Ultralytics' files look up, each value as Python prints it."""
+    card = blueprint.card
+    keys: dict[str, object] = {"stride": max(blueprint.coder.strides), "names": dict(enumerate(card.class_names))}
+    if card.target == "yolov8":
+        keys |= {
+            "stride": SIZE_MULTIPLE,  # they pad to a multiple of it
+            "description": f"A {card.coder} model with the outputs of YOLOv8",
+            "task": "detect",
+            "batch": 1,
+            "imgsz": list(card.image_size),
+            "channels": 3,
+            "end2end": False,
+            "args": {"batch": 1, "dynamic": blueprint.dynamic, "nms": False},
+        }
+    return {key: str(value) for key, value in keys.items()}
+
+
 def _lower(graph: Graph, ops: OnnxOps, images: Value) -> dict[str, Value]:
-    return graph.run(images, lambda _, step: step.in_onnx(ops))
+    def execute(name: str, step: Operator) -> Value:
+        # OpenCV 4 fails on a concatenation that is added to a convolution, as in attention: both work in place.
+        is_added = any(isinstance(graph.steps.get(each), Sum) for each in graph.consumers[name])
+        result = step.in_onnx(ops)
+        return ops("Identity", result) if is_added and isinstance(step, Concatenation) else result
+
+    return graph.run(images, execute)
 
 
 def _body(network: nn.Module, blueprint: Blueprint, ranges: Ranges | None) -> tuple[Body, int]:

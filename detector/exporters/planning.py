@@ -29,7 +29,7 @@ def draw_blueprint(settings: ExportSettings, card: ModelCard, has_ranges: bool) 
     """`has_ranges` is true of a checkpoint from quantisation-aware training."""
     file_format, coder = choose_format(settings), build_coder(card)
     precision = settings.precision or ("int8" if file_format == "tflite" else "fp32")
-    target = choose_target(settings.target, file_format, coder)
+    target = choose_target(settings.target, file_format, coder, card.coder)
     is_final, is_onnx = target == "detections", file_format == "onnx"
 
     calibrates = (

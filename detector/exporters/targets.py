@@ -3,6 +3,8 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
+import numpy as np
+
 from detector.coding.arrays import Array, ArrayOps
 from detector.coding.coder import Coder
 from detector.coding.decoding import decode_all
@@ -43,11 +45,17 @@ class Blueprint:
         return TARGETS[self.card.target]
 
 
-def choose_target(name: str | None, file_format: str, coder: Coder) -> str:
+def choose_target(name: str | None, file_format: str, coder: Coder, coder_name: str) -> str:
     quantities = {quantity.name for quantity in coder.quantities}
     suitable = [key for key, target in TARGETS.items() if file_format in target.formats and target.needs <= quantities]
     if name is None:
-        return suitable[0] if file_format == "onnx" else "raw"
+        return (
+            "yolov8"
+            if file_format == "onnx" and coder_name in ("yolox", "yolov8")
+            else suitable[0]
+            if file_format == "onnx"
+            else "raw"
+        )
     require_choice("target", name, TARGETS)
     if name not in suitable:
         target = TARGETS[name]
@@ -76,6 +84,27 @@ def _yolov5(blueprint: Blueprint, ops: ArrayOps, maps: Mapping[str, Array]) -> d
     return {"output0": ops.concat(levels, 1)}
 
 
+def _yolov8(blueprint: Blueprint, ops: ArrayOps, maps: Mapping[str, Array]) -> dict[str, Array]:
+    coder, levels = blueprint.coder, []
+    for boxes, values in decode_all(coder, ops, maps):
+        near, far = boxes[..., :2], boxes[..., 2:]
+        rows = ops.concat([(near + far) * 0.5, far - near, _of_every_class(coder, ops, coder.scores(values))], -1)
+        levels.append(ops.reshape(rows, (-1, coder.slots * ops.shape(rows)[2], 4 + coder.class_count)))
+    return {"output0": ops.transpose(ops.concat(levels, 1), (0, 2, 1))}
+
+
+def _of_every_class(coder: Coder, ops: ArrayOps, scores: Array) -> Array:
+    """(batch, slots, cells, classes), with zeros for the classes that a slot does not score."""
+    if (scored := ops.shape(scores)[3]) == coder.class_count:
+        return scores
+    one_hot, first = (
+        np.eye(coder.class_count, dtype=np.float32)[None, :, None],
+        coder.first_class(np.arange(coder.slots)),
+    )
+    head, *rest = (scores[..., k : k + 1] * ops.constant(one_hot[:, first + k]) for k in range(scored))
+    return sum(rest, head)
+
+
 def _deepstream(blueprint: Blueprint, ops: ArrayOps, maps: Mapping[str, Array]) -> dict[str, Array]:
     coverage, distances = maps.values()
     return {"output_cov/Sigmoid:0": ops.sigmoid(coverage), "output_bbox/BiasAdd:0": distances}
@@ -98,5 +127,6 @@ TARGETS = {
     "deepstream": Target(("onnx",), _deepstream, GRIDBOX_MAPS, "input_1:0"),
     "peoplenet": Target(("tflite",), _peoplenet, GRIDBOX_MAPS, "serving_default_input_1:0"),
     "raw": Target(("onnx", "tflite"), _raw),
+    "yolov8": Target(("onnx",), _yolov8, decodes=True),
     "detections": Target(("onnx", "tflite"), _detections, decodes=True, takes_pixels=True),
 }

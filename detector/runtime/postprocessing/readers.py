@@ -80,14 +80,24 @@ class Yolov5Rows(Reader):
         output = next(iter(outputs.values()))
         passing = output.holding(output.stored[:, 4]).may_reach(confidence)
         rows = output.holding(output.stored[passing]).real()
-        centre, half_size = rows[:, :2], rows[:, 2:4] / 2
-        boxes = np.concatenate([centre - half_size, centre + half_size], axis=1)
-        return passing_scores(boxes, rows[:, 4:5] * rows[:, 5:], np.zeros_like(passing), confidence)
+        return passing_scores(_corners(rows), rows[:, 4:5] * rows[:, 5:], np.zeros_like(passing), confidence)
 
     def check(self, outputs: NetworkOutputs) -> None:
         shape, classes = next(iter(outputs.values())).stored.shape, len(self._card.class_names)
         if shape[1:] != (5 + classes,):
             raise ValueError(f"its output is {list(shape)}, where {classes} classes need rows of {5 + classes}")
+
+
+class Yolov8Columns(Reader):
+    def read(self, outputs: NetworkOutputs, confidence: float) -> Detections:
+        (columns,) = (output.real() for output in outputs.values())
+        rows = columns[:, columns[4:].max(axis=0) >= np.float32(confidence)].T
+        return passing_scores(_corners(rows), rows[:, 4:], np.zeros(len(rows), np.int64), confidence)
+
+    def check(self, outputs: NetworkOutputs) -> None:
+        shapes, classes = [list(output.stored.shape) for output in outputs.values()], len(self._card.class_names)
+        if [shape[:-1] for shape in shapes] != [[4 + classes]]:
+            raise ValueError(f"its outputs are {shapes}, where {classes} classes need one of {4 + classes} rows")
 
 
 class FinalDetections(Reader):
@@ -105,9 +115,15 @@ class FinalDetections(Reader):
             raise ValueError(f"its outputs {list(outputs)} are not boxes, classes, scores and a count")
 
 
+def _corners(rows: np.ndarray) -> np.ndarray:
+    centre, half_size = rows[:, :2], rows[:, 2:4] / 2
+    return np.concatenate([centre - half_size, centre + half_size], axis=1)
+
+
 READERS: dict[str, type[Reader]] = {
     "raw": RawMaps,
     "yolov5": Yolov5Rows,
+    "yolov8": Yolov8Columns,
     "deepstream": PeopleNetMaps,
     "peoplenet": PeopleNetMaps,
     "detections": FinalDetections,
