@@ -1,4 +1,4 @@
-"""Keeping the libraries' chatter out of the terminal while a command runs. A user's own warnings still show."""
+"""Keeping the libraries' chatter out of the terminal while a command runs. A user's own messages still show."""
 
 import logging
 import warnings
@@ -10,7 +10,6 @@ CHATTY_LOGGERS = (
     *("pytorch_lightning.accelerators", "pytorch_lightning.trainer", "pytorch_lightning.utilities"),
     *("lightning_fabric.utilities", "timm.models", "huggingface_hub.utils"),
 )
-NEEDLESS_WARNINGS = ()
 
 
 @contextmanager
@@ -19,9 +18,7 @@ def quiet() -> Iterator[None]:
     try:
         for logger in levels:
             logger.setLevel(logging.ERROR)
-        with warnings.catch_warnings():
-            for message in NEEDLESS_WARNINGS:
-                warnings.filterwarnings("ignore", message)
+        with warnings.catch_warnings():  # undoes the filters that libraries add as they are imported
             yield
     finally:
         for logger, level in levels.items():

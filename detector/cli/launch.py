@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from contextlib import redirect_stdout
 from typing import NoReturn
 
+import numpy as np
 import yaml
 
 import detector
@@ -14,6 +15,9 @@ from detector.cli import sweep
 from detector.cli.syntax import parse_value, split_words
 from detector.core.console import say
 from detector.core.errors import InputError
+
+# Once a block this large has been freed, glibc keeps smaller ones, so each image need not fault its pages in anew.
+LARGE_BLOCK = 30 << 20
 
 
 class _Flags(argparse.ArgumentParser):
@@ -38,6 +42,7 @@ def launch(command: str, arguments: Sequence[str]) -> None:
     elif flags.multirun:
         sweep.sweep(command, texts)
     else:
+        np.empty(LARGE_BLOCK, np.uint8)
         sweep.report(command, getattr(detector, command)(**_keys(texts)))
 
 
