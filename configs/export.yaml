@@ -2,7 +2,7 @@ defaults:
   - common/dataset
   - _self_
 
-model: null             # a checkpoint or a YOLOv5 .pt
+model: null             # a checkpoint, a YOLO .pt, or a name from `detector models`
 format: null            # onnx or tflite; by default from out= or target=, or else onnx
 precision: null         # fp32, fp16 or int8; by default fp32 for ONNX and int8 for TFLite
 target: null            # raw, yolov8, yolov5, deepstream, peoplenet or detections

@@ -9,7 +9,7 @@ defaults:
   - experiment: null
 
 classes: null         # keep only these
-weights: null         # a checkpoint or a YOLOv5 .pt to start from; it brings its architecture
+weights: null         # a file or a name to start from, with its architecture; with data=, yolox-nano
 pretrained: true      # ImageNet weights for a timm backbone: true, false, or a local file
 image_size: 320       # or [height,width]
 epochs: null          # null here and below: fitted to the dataset and the machine

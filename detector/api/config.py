@@ -64,7 +64,7 @@ class Composer:
 
     def layer(self, keys: Mapping[str, Any]) -> Layer:
         """Tell choices, such as head=yolo, from values, which may be dotted or nested."""
-        choices = {}
+        choices: Config = {}
         for key, value in (keys := plain(keys, keep_objects=True)).items():
             if key == "callbacks" and value and isinstance(value, list) and all(isinstance(v, str) for v in value):
                 choices[key] = [self.require_option(key, name) for name in value]

@@ -34,7 +34,7 @@ def export(**keys: Unpack[ExportKeys]) -> "ExportedFile":
         >>> exported = detector.export(model="runs/train/best.ckpt", format="tflite")
         >>> model = detector.load(exported.path)
     """
-    config = configure("export", keys, {"model": "a checkpoint or a YOLOv5 .pt file"})
+    config = configure("export", keys, {"model": "a checkpoint, a YOLO .pt, or a name from `detector models`"})
     settings = checked(config, ExportSettings)
     settings = replace(settings, model=model_file(settings.model))
     if is_export(settings.model):

@@ -34,10 +34,10 @@ def load(
     threads: int | None = None,
     class_names: Sequence[str] | None = None,
 ) -> Predictor:
-    """Open a checkpoint, a YOLOv5 .pt, or an ONNX or TFLite file. Nothing in the file is ever run as code.
+    """Open a checkpoint, a YOLO .pt, or an ONNX or TFLite file. Nothing in the file is ever run as code.
 
     Args:
-        model: The file, or a run's folder, which stands for its best checkpoint.
+        model: The file, a run's folder, which stands for its best checkpoint, or a name such as "yolox-nano".
         image_size: The input's side, or its height and width. By default, the model's own.
         threads: How many cores the network may use. By default, all.
         class_names: Names for a file that has none, or in place of its own.

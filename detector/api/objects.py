@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -31,8 +32,9 @@ def with_objects(config: Config) -> Config:
     }
     for key in OBJECT_KEYS:
         if approval := _approval(config.get(key)):
-            approval.parent.mkdir(parents=True, exist_ok=True)
-            approval.touch()
+            with suppress(OSError):  # with no cache, a resume asks again
+                approval.parent.mkdir(parents=True, exist_ok=True)
+                approval.touch()
     return config | objects
 
 

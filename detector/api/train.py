@@ -3,6 +3,7 @@
 import io
 import os
 from contextlib import ExitStack, redirect_stdout
+from pathlib import Path
 from typing import TYPE_CHECKING, Unpack
 
 from detector.api.data import DataKeys, for_training
@@ -45,6 +46,8 @@ def train(**keys: Unpack[TrainKeys]) -> "TrainedRun":
 
         saved = without_objects(config) | data.portable() | {"out": None, "resume": None}
         saved["weights"] = settings.weights and portable(settings.weights)
+        if isinstance(settings.pretrained, str):
+            saved["pretrained"] = str(Path(settings.pretrained).absolute())
         run = fit(settings, saved, dataset, source, data.portable(), renamed_classes=data.rename_classes)
     say(f"Best mAP50-95 {run.map:.3f}, mAP50 {run.map50:.3f}. Wrote {run.best} and {run.folder / 'report.html'}")
     say(f"Next: {command_line('export', model=run.best, format='tflite')}")

@@ -64,6 +64,7 @@ def _new(composer: Composer, keys: Config, repeated: Config) -> tuple[Config, "C
     no_parts = Layer({"head": {"neck": None}}, dict.fromkeys(PARTS))
     wanted = ("data", "weights", "pretrained", "qat")
     asked, picked = composer.unchecked(typed, [no_parts, *experiment, *from_file], resolve=wanted)
+    _require_sound_experiment(name, asked)
     qat, own_data = checked(asked["qat"], bool, "qat"), asked["data"] not in (None, BUILTIN)
     is_demo = not (own_data or qat or experiment)
     has_no_start = asked["weights"] is None and asked["pretrained"] is True and "backbone" not in asked
@@ -80,11 +81,24 @@ def _new(composer: Composer, keys: Config, repeated: Config) -> tuple[Config, "C
     ]
     config, chosen = composer.compose(typed, [*layers, _neck(composer, typed, layers, asked)])
     config["head"]["neck"] = config["neck"].get("name")
+    if "max_epochs" in config["trainer"]:  # from the experiment
+        most, is_set_later = config["trainer"].pop("max_epochs"), "epochs" in typed.values | repeated
+        config["epochs"] = config["epochs"] if is_set_later else most
     for key in typed.values.get("backbone", {}).keys() & {"width", "depth", "activation"}:
         if config["backbone"].get("family") == "timm" and config["neck"].get(key, "absent") is not None:
             raise InputError(f"On a timm backbone, backbone.{key} is for the neck, and this neck does not follow it.")
     data = BUILTIN if config["data"] is None else config["data"]
     return config | {"data": data, "weights": weights, "chosen": chosen | {"experiment": name}}, source
+
+
+def _require_sound_experiment(name: object, asked: Config) -> None:
+    if "experiment" in asked:
+        raise InputError(f"The first line of experiment/{name}.yaml must be: # @package _global_")
+    if asked["resume"] is not None:
+        raise InputError(f"experiment/{name}.yaml cannot set resume. Type resume= instead.")
+    for group in (*PARTS, "optimizer"):
+        if isinstance(asked.get(group), str):
+            raise InputError(f"In experiment/{name}.yaml, write: defaults: [override /{group}: {asked[group]}]")
 
 
 def _default_start() -> str | None:
@@ -164,8 +178,9 @@ def _resumed(composer: Composer, folder: Path, keys: Config) -> tuple[Config, "C
     keys = {key: value for key, value in keys.items() if key not in ignored}
     typed = _typed(composer, keys)
     typed = Layer(nested({path: value for path, value in leaves(typed.values) if value is not None}), typed.choices)
-    if "weights" in typed.values:
-        typed.values["weights"] = portable(checked(typed.values["weights"], Path, "weights"))
+    for key in ("weights", "pretrained"):
+        if isinstance(given := typed.values.get(key), str) and given != saved.get(key):
+            typed.values[key] = portable(checked(given, Path, key))
     if _rounded(typed.values.get("image_size")) in ("auto", _rounded(saved.get("image_size"))):
         typed.values.pop("image_size", None)
     kept = without_lost_objects(saved, keys)
@@ -185,7 +200,9 @@ def _resumed(composer: Composer, folder: Path, keys: Config) -> tuple[Config, "C
 
 
 def _rounded(size: object) -> object:
-    return size if size in (None, "auto") else round_up(as_size(checked(size, ImageSize, "image_size")), SIZE_MULTIPLE)
+    if size in (None, "auto"):
+        return size
+    return round_up(as_size(checked(size, ImageSize, "image_size")), SIZE_MULTIPLE)  # type: ignore[arg-type]
 
 
 def _read(file: Path, key: str) -> Config:

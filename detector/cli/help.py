@@ -8,7 +8,8 @@ COMMANDS = {
     "train": (
         "Train a detector, or fine-tune one.",
         "head=yolo",
-        "data=my-dataset weights=yolov5n.pt epochs=20",
+        "data=my-dataset",
+        "data=my-dataset weights=yolo11n epochs=20",
         "data=my-dataset head=gridbox backbone=resnet18 'image_size=[544,960]'",
         "resume=runs/train",
         "config=runs/train/config.yaml seed=1",
@@ -22,7 +23,7 @@ COMMANDS = {
     ),
     "predict": (
         "Find objects in images, videos or a camera's stream.",
-        "model=best.onnx source=street.jpg",
+        "model=yolox-nano source=street.jpg",
         "model=best.ckpt 'source=photos/*.jpg' confidence=0.4 classes=person,car",
         "model=best.ckpt source=unlabelled labels=yolo draw=false",
     ),

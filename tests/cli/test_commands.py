@@ -152,10 +152,14 @@ def test_the_wheel_trains_and_exports_outside_the_checkout(trained, few_shapes, 
         check=True,
     )
     zipfile.ZipFile(next(tmp_path.glob("*.whl"))).extractall(tmp_path / "site")
+    assert (tmp_path / "site/detector/py.typed").exists()
+    (tmp_path / "conf/experiment").mkdir(parents=True)
+    (tmp_path / "conf/experiment/mine.yaml").write_text("# @package _global_\nepochs: 3")
     script = (
         f"import detector; assert detector.__file__.startswith({str(tmp_path)!r});"
         f"run = detector.train(data={str(few_shapes)!r}, weights={str(trained('yolo').best)!r}, epochs=1);"
-        "detector.export(model=run)"
+        "detector.export(model=run); from detector.cli.main import main; assert main(['models']) == 0;"
+        "assert main(['train', '-m', '--config-dir=conf', 'experiment=mine,peoplenet', '--cfg=job']) == 0"
     )
     subprocess.run(
         [sys.executable, "-c", script],

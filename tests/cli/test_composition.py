@@ -117,6 +117,8 @@ def test_which_neck_is_chosen(released, keys, neck):
     [
         ("epocs: 3", "Did you mean 'epochs'"),
         ("head: {loss: {bx: 1}}", "head.loss.box"),
+        ("head: gridbox", "override /head: gridbox"),
+        ("resume: runs/train", "Type resume="),
         ("trainer: 3", "trainer"),
         ("epochs: [", "mine.yaml"),
         ("epochs: ${nothing}", "nothing"),
@@ -126,6 +128,11 @@ def test_which_neck_is_chosen(released, keys, neck):
 def test_a_mistake_in_an_experiment_is_named(experiment, text, message):
     with pytest.raises(InputError, match=message):
         detector.train(**experiment(text))
+
+
+def test_an_experiment_may_use_lightnings_name_for_epochs(experiment):
+    keys = experiment("trainer: {max_epochs: 7}")
+    assert (config_of(**keys)["epochs"], config_of(**keys, epochs=2)["epochs"]) == (7, 2)
 
 
 def test_a_users_file_is_not_hidden_by_ours(tmp_path):

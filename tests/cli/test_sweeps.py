@@ -1,6 +1,8 @@
 import csv
 import io
 import shutil
+import signal
+import subprocess
 import sys
 
 import pytest
@@ -41,6 +43,18 @@ def test_a_sweep_goes_on_after_a_failure_and_tabulates_its_runs(released, tmp_pa
     assert (done["status"], done["images"]) == ("done", "3") and (tmp_path / "both/1/detections.json").exists()
     assert "failed (2)" in capsys.readouterr().out
     assert main(words) == 2 and "already holds a sweep" in capsys.readouterr().err
+
+
+def test_sigterm_ends_a_sweep_and_keeps_its_table(tmp_path, monkeypatch):
+    def terminated_while_waiting(process):
+        signal.raise_signal(signal.SIGTERM)
+        return wait(process)
+
+    wait = subprocess.Popen.wait
+    monkeypatch.setattr(subprocess.Popen, "wait", terminated_while_waiting)
+    monkeypatch.setattr(subprocess.Popen, "__exit__", lambda *_: None)
+    assert main(["check", "-m", "data=a,b", f"out={tmp_path}"]) == 130
+    assert [row["status"] for row in csv.DictReader((tmp_path / "sweep.csv").open())] == ["interrupted"]
 
 
 def test_a_console_need_not_be_utf8(monkeypatch):
