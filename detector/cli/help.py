@@ -41,7 +41,7 @@ COMMANDS = {
 }
 
 FLAGS = """Flags:
-  --cfg job         print the config, and run nothing
+  --cfg job         print the whole config, with the keys of each group, and run nothing
   --config-dir DIR  also look there for config groups, such as experiment/NAME.yaml
   -m, --multirun    run each combination of values, as in key=1,2 or 'key=range(0,5)', and compare the results
 """
