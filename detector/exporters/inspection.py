@@ -5,6 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from ai_edge_litert import schema_py_generated as schema
+
+from detector.exporters.arena import arena_bytes
+
 
 @dataclass(frozen=True)
 class Contents:
@@ -13,6 +17,7 @@ class Contents:
     outputs: list[dict[str, Any]]
     operators: dict[str, int]
     float_tensors: int | None  # TFLite only: in ONNX's QDQ form the runtime decides what runs in integers
+    arena_bytes: int | None = None  # in TFLite Micro, for a file of integers alone
 
     def describe(self) -> str:
         ends = [
@@ -23,7 +28,8 @@ class Contents:
         ]
         floats = "" if self.float_tensors is None else f", {self.float_tensors or 'no'} float tensors"
         size = f"{self.bytes / 1e6:.1f} MB, {sum(self.operators.values())} operators"
-        return f"{size}{floats}. In: {ends[0]}. Out: {ends[1]}."
+        arena = f" TFLite Micro needs an arena of {self.arena_bytes // 1024} KiB." if self.arena_bytes else ""
+        return f"{size}{floats}. In: {ends[0]}. Out: {ends[1]}.{arena}"
 
 
 def inspect_file(path: Path) -> Contents:
@@ -54,9 +60,8 @@ def _inspect_onnx(path: Path) -> Contents:
 
 
 def _inspect_tflite(path: Path) -> Contents:
-    from ai_edge_litert import schema_py_generated as schema
-
-    model = schema.Model.GetRootAs(path.read_bytes())
+    content = path.read_bytes()
+    model = schema.Model.GetRootAs(content)
     graph, types, kinds = model.Subgraphs(0), _names(schema.TensorType), _names(schema.BuiltinOperator)
 
     def describe(index: int) -> dict[str, Any]:
@@ -74,7 +79,8 @@ def _inspect_tflite(path: Path) -> Contents:
     operators = Counter(kinds[max(code.BuiltinCode(), code.DeprecatedBuiltinCode())] for code in codes)
     floats = sum("FLOAT" in types[graph.Tensors(index).Type()] for index in range(graph.TensorsLength()))
     inputs, outputs = ([*map(describe, indices)] for indices in (graph.InputsAsNumpy(), graph.OutputsAsNumpy()))
-    return Contents(path.stat().st_size, inputs, outputs, dict(operators.most_common()), floats)
+    arena = None if floats else arena_bytes(content)
+    return Contents(len(content), inputs, outputs, dict(operators.most_common()), floats, arena)
 
 
 def _names(enumeration: type) -> dict[int, str]:

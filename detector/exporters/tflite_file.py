@@ -19,6 +19,7 @@ from detector.core.card import METADATA_KEY
 from detector.core.errors import DetectorError
 from detector.core.files import PACKAGE
 from detector.exporters.targets import Blueprint
+from detector.exporters.tflite_metadata import METADATA_NAME, detector_metadata, with_labels
 from detector.graph.steps import Graph
 
 # The package may be on the caller's path without being installed.
@@ -57,21 +58,25 @@ class Converter:
 
 
 def labelled(content: bytes, output_names: list[str], blueprint: Blueprint) -> bytes:
-    """Name the input and outputs, and add a signature and the model card."""
+    """Name the input and outputs, and add a signature, the model card, and what MediaPipe reads."""
     model = schema.ModelT.InitFromPackedBuf(content)
     graph = model.subgraphs[0]
     inputs = _named(graph, graph.inputs, [blueprint.target.input_name])
     model.signatureDefs = [schema.SignatureDefT(inputs, _named(graph, graph.outputs, output_names), "serving_default")]
 
-    card, entry = schema.BufferT(), schema.MetadataT()
-    card.data = np.frombuffer(blueprint.card.to_json().encode(), np.uint8)
-    entry.name, entry.buffer = METADATA_KEY, len(model.buffers)
-    model.buffers.append(card)
-    model.metadata = [*(model.metadata or []), entry]
+    _add_metadata(model, METADATA_KEY, blueprint.card.to_json().encode())
+    if for_mediapipe := blueprint.card.target == "detections":
+        _add_metadata(model, METADATA_NAME, detector_metadata(blueprint.card))
 
     builder = _AlignedBuilder(len(content))
     builder.Finish(model.Pack(builder), file_identifier=b"TFL3")
-    return bytes(builder.Output())
+    content = bytes(builder.Output())
+    return with_labels(content, blueprint.card) if for_mediapipe else content
+
+
+def _add_metadata(model: schema.ModelT, name: str, content: bytes) -> None:
+    model.metadata = [*(model.metadata or []), schema.MetadataT(name, len(model.buffers))]
+    model.buffers.append(schema.BufferT(np.frombuffer(content, np.uint8)))
 
 
 def _named(graph: schema.SubGraphT, indices: list[int], names: list[str]) -> list[schema.TensorMapT]:
