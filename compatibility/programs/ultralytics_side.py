@@ -30,12 +30,13 @@ def _enliven(network, pixels):
         if isinstance(layer, torch.nn.BatchNorm2d):
             layer.momentum = 1.0
             layer.weight.uniform_(0.2, 0.6)
-            layer.bias.normal_(0, 0.2)
+            layer.bias.normal_(0.5, 0.2)  # nearer to linear, or the largest networks would amplify rounding
         elif isinstance(layer, torch.nn.Conv2d) and layer.bias is not None:
-            layer.weight.normal_(0, 2 / layer.in_channels**0.5)
+            layer.weight.normal_(0, 1 / layer.in_channels**0.5)
             layer.bias.fill_(-2 if layer.out_channels == len(network.names) else 2)
+    # The file is saved in fp16, so the statistics are measured with its weights.
     image = torch.from_numpy(pixels).flip(2).permute(2, 0, 1) / 255
-    network.train()(torch.stack([image, image.flip(2)]))
+    network.half().float().train()(torch.stack([image, image.flip(2)]))
 
 
 if __name__ == "__main__":
