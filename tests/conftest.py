@@ -10,6 +10,7 @@ from detector.datasets.generated import write_shapes
 from tests.exporters import writing
 from tests.support import TOY_PACKAGE
 
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # some tests import onnxruntime themselves
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.load_profile("seeded")
 

@@ -5,7 +5,6 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-import onnxruntime
 import torch
 from torch import Tensor, nn
 
@@ -15,6 +14,7 @@ from detector.models.architecture import Architecture, Part
 from detector.models.importers.batch_norm import load_folded
 from detector.models.layers import Conv, CrossStage
 from detector.models.network import Network
+from detector.runtime.backends.onnx_library import onnxruntime
 
 STRIDES = [8, 16, 32]
 RESIDUALS = 7  # in the backbone, for each third of YOLOX-L's depth

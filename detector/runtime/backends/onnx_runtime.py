@@ -5,12 +5,12 @@ from pathlib import Path
 from typing import Self
 
 import numpy as np
-import onnxruntime
 
 from detector.coding.decoding import Output
 from detector.core.card import Size
 from detector.core.errors import InputError, first_line
 from detector.runtime.backends.base import InputFormat
+from detector.runtime.backends.onnx_library import onnxruntime
 
 INPUT_TYPES = {"tensor(float)": "f4", "tensor(float16)": "f2", "tensor(uint8)": "u1", "tensor(int8)": "i1"}
 PRODUCER = "detector"
