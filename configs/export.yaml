@@ -5,15 +5,16 @@ defaults:
 model: null             # a checkpoint, a YOLO .pt, or a name from `detector models`
 format: null            # onnx or tflite; by default from out= or target=, or else onnx
 precision: null         # fp32, fp16 or int8; by default fp32 for ONNX and int8 for TFLite
-target: null            # raw, yolov8, yolov5, deepstream, peoplenet or detections
+target: null            # raw, yolov8, yolov5, detections, peoplenet, deepstream or frigate
 image_size: null        # the model's own
 out: null               # by default beside the checkpoint
 calibration: null       # int8: other images to calibrate on than those of data=
 calibration_images: null  # int8: how many of them; by default 32
 opset: null             # ONNX: from 11 to 20; by default 17
 dynamic: false          # ONNX: any batch and size
+symmetric: false        # int8 ONNX in the form that TensorRT takes, which target=deepstream always has
 input_type: null        # int8 or uint8, for an int8 TFLite file with target=raw
-confidence: null        # target=detections: the lowest score that the file reports; by default 0.001
+confidence: null        # a file with NMS: the lowest score that it reports; by default 0.001
 max_detections: null    # the model's own
 sample: false           # also write FILE.sample.npz: one input and its outputs
 

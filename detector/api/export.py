@@ -14,7 +14,7 @@ from detector.core.errors import InputError
 from detector.core.images import find_images
 from detector.core.keys import ExportKeys
 from detector.datasets.reading import NoLabelsError
-from detector.exporters.planning import choose_format, draw_blueprint
+from detector.exporters.planning import choose_format, draw_blueprint, require_known_names
 from detector.exporters.settings import ExportImages, ExportSettings
 from detector.exporters.tflite_file import Converter
 from detector.zoo.model_files import is_export, model_file
@@ -36,6 +36,7 @@ def export(**keys: Unpack[ExportKeys]) -> "ExportedFile":
     """
     config = configure("export", keys, {"model": "a checkpoint, a YOLO .pt, or a name from `detector models`"})
     settings = checked(config, ExportSettings)
+    require_known_names(settings)
     settings = replace(settings, model=model_file(settings.model))
     if is_export(settings.model):
         raise InputError(f"{settings.model} is an export already. Give the checkpoint that it came from.")

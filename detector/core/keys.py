@@ -90,6 +90,7 @@ class ExportKeys(DatasetKeys, total=False):
     calibration_images: int | None
     opset: int | None
     dynamic: bool
+    symmetric: bool
     input_type: Literal["int8", "uint8"] | None
     confidence: float | None
     max_detections: int | None

@@ -1,55 +1,65 @@
-"""The files that go beside an export: labels, DeepStream's config, and a sample to check a device with."""
+"""The files that go beside an export: labels, a program's config, and a sample to check a device with."""
 
 import io
+import itertools
 import zipfile
-from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
 
 from detector.core.card import ModelCard, PixelRange
 from detector.core.errors import InputError
+from detector.exporters import deepstream, frigate
 from detector.exporters.report import is_report
+from detector.exporters.targets import Blueprint
 from detector.runtime.exported import open_backend
-from detector.runtime.options import DEFAULT_CONFIDENCE
 
-REPORT, REJECTED, SAMPLE, LABELS, NVINFER = ENDINGS = (
-    "parity.json", "rejected.json", "sample.npz", "labels.txt", "nvinfer.txt",
+REPORT, REJECTED, SAMPLE, LABELS, NVINFER, FRIGATE = ENDINGS = (
+    "parity.json", "rejected.json", "sample.npz", "labels.txt", "nvinfer.txt", "frigate.yaml",
 )  # fmt: skip
-WITH_LABELS = ("deepstream", "peoplenet", "detections")
-CLUSTER_MODES = {"dbscan": 1, "nms": 2, "hybrid": 3, "none": 4}
-NETWORK_MODES = {"fp32": 0, "int8": 1, "fp16": 2}
+WITH_LABELS = (*deepstream.PARSERS, "peoplenet", "detections")
 
 
 def beside(path: Path, ending: str) -> Path:
     return path.with_name(f"{path.name}.{ending}")
 
 
-def planned(path: Path, card: ModelCard, has_report: bool, has_sample: bool) -> list[Path]:
+def planned(path: Path, blueprint: Blueprint, has_report: bool, has_sample: bool) -> list[Path]:
     """Every file that an export may write beside `path`."""
     endings = [*[REPORT, REJECTED] * has_report, *[SAMPLE] * has_sample]
-    return [*texts(path, card, "fp32"), *(beside(path, ending) for ending in endings)]
+    return [*texts(path, blueprint), *(beside(path, ending) for ending in endings)]
 
 
-def texts(path: Path, card: ModelCard, precision: str) -> dict[Path, bytes]:
-    """The target's own files. They have no escapes, so a name that would be read as two is refused."""
-    if card.target not in WITH_LABELS:
+def texts(path: Path, blueprint: Blueprint) -> dict[Path, bytes]:
+    """The target's own files."""
+    return _texts(path, blueprint.card, blueprint.precision, blueprint.for_frigate)
+
+
+def _texts(path: Path, card: ModelCard, precision: str, for_frigate: bool) -> dict[Path, bytes]:
+    """Labels have no escapes, so a name that would be read as two is refused."""
+    if card.target not in WITH_LABELS and not for_frigate:
         return {}
+    for_deepstream = card.target in deepstream.PARSERS
     for name in (*card.class_names, path.name):
-        if set(name) & set("\r\n;" if card.target == "deepstream" else "\r\n"):
+        if set(name) & set("\r\n;" if for_deepstream else "\r\n"):
             raise InputError(
-                f"target={card.target} writes text files in which the name {name!r} would split in two. Rename it."
+                f"This target= writes text files in which the name {name!r} would split in two. Rename it."
             )
-    labels = beside(path, LABELS)
+    labels, note = beside(path, LABELS), f"# {pixel_rule(card.pixel_range)}\n" if card.pixel_range else ""
     files = {labels: "".join(f"{name}\n" for name in card.class_names)}
-    if card.target == "deepstream":
-        files[beside(path, NVINFER)] = _nvinfer_config(path, labels, card, precision)
+    if for_deepstream:
+        files[beside(path, NVINFER)] = note + deepstream.nvinfer_config(path, labels, card, precision)
+    if for_frigate:  # it would take a first name such as "2 wheels" for an index and a name
+        files[labels] = "".join(f"{index} {name}\n" for index, name in enumerate(card.class_names))
+        files[beside(path, FRIGATE)] = note + frigate.frigate_config(path, labels, card)
     return {file: text.encode(errors="backslashreplace") for file, text in files.items()}
 
 
 def unedited(path: Path, card: ModelCard) -> list[Path]:
     """The companions of an earlier export whose content shows that detector wrote them."""
-    versions = (each for precision in NETWORK_MODES for each in texts(path, card, precision).items())
+    unknowns = itertools.product(deepstream.NETWORK_MODES, {False, card.target in frigate.READERS})
+    versions = [each for choices in unknowns for each in _texts(path, card, *choices).items()]
+    versions += [(file, deepstream.as_in_version_1(text)) for file, text in versions if file == beside(path, NVINFER)]
     files = [file for file, content in versions if file.is_file() and file.read_bytes() == content]
     reports = (beside(path, ending) for ending in (REPORT, REJECTED))
     files += [file for file in reports if file.is_file() and is_report(file.read_bytes())]
@@ -71,42 +81,4 @@ def pixel_rule(pixel_range: PixelRange) -> str:
     low, span = pixel_range.low, pixel_range.high - pixel_range.low
     return (
         f"The input is 8-bit. A deeper image's value becomes clip(floor(256 * (value - {low:g}) / {span:g}), 0, 255)."
-    )
-
-
-def _nvinfer_config(path: Path, labels: Path, card: ModelCard, precision: str) -> str:
-    letterbox, merging = int(card.resize == "letterbox"), card.merging
-    class_attributes = {
-        "pre-cluster-threshold": DEFAULT_CONFIDENCE,
-        "nms-iou-threshold": merging.iou,
-        "topk": merging.max_detections,
-    }
-    if merging.method in ("dbscan", "hybrid"):
-        class_attributes |= {"eps": merging.eps, "dbscan-min-score": merging.min_coverage, "minBoxes": 1}
-    sections: dict[str, Mapping[str, object]] = {
-        "property": {
-            "gie-unique-id": 1,
-            "onnx-file": path.name,
-            "labelfile-path": labels.name,
-            "network-type": 0,
-            "network-mode": NETWORK_MODES[precision],
-            "batch-size": 1,
-            "infer-dims": "3;{};{}".format(*card.image_size),
-            "net-scale-factor": 1 / 255,
-            "model-color-format": 0,
-            "maintain-aspect-ratio": letterbox,
-            "symmetric-padding": letterbox,
-            "num-detected-classes": len(card.class_names),
-            "output-blob-names": "output_cov/Sigmoid:0;output_bbox/BiasAdd:0",
-            "cluster-mode": CLUSTER_MODES[merging.method],
-        },
-        "class-attrs-all": class_attributes,
-        **{
-            f"class-attrs-{card.class_names.index(name)}": class_attributes | {"pre-cluster-threshold": threshold}
-            for name, threshold in card.thresholds.items()
-        },
-    }
-    comment = f"# {pixel_rule(card.pixel_range)}\n" if card.pixel_range else ""
-    return comment + "\n".join(
-        f"[{title}]\n" + "".join(f"{key}={value}\n" for key, value in keys.items()) for title, keys in sections.items()
     )

@@ -19,7 +19,7 @@ def destination(settings: ExportSettings, blueprint: Blueprint) -> Iterator[tupl
     out, suffix = settings.out, f".{blueprint.format}"
 
     def companions_of(path: Path) -> list[Path]:
-        return companions.planned(path, blueprint.card, settings.parity.enabled, settings.sample)
+        return companions.planned(path, blueprint, settings.parity.enabled, settings.sample)
 
     if out and out.suffix and not out.is_dir():
         if out.suffix.lower() != suffix:

@@ -1,4 +1,4 @@
-"""Decoding and NMS inside the file, with outputs of fixed size in the order that Frigate reads them."""
+"""Choosing among boxes inside the file, with outputs of fixed size."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
@@ -15,9 +15,13 @@ from detector.runtime.postprocessing.merging import MOST_CANDIDATES
 class SelectionOps(ArrayOps, ABC):
     """What a format must lower, beyond a coder's arithmetic, to choose among boxes."""
 
+    def depth(self, max_detections: int) -> int:
+        """How many of the best candidates to consider."""
+        return MOST_CANDIDATES
+
     @abstractmethod
     def top(self, scores: Array, count: int) -> tuple[Array, Array]:
-        """The highest scores, best first, and their indices."""
+        """The highest scores of the last axis, best first, and their indices."""
 
     @abstractmethod
     def nms(self, boxes: Array, scores: Array, iou: float, above: float, limit: int) -> tuple[Array, Array]:
@@ -33,6 +37,7 @@ class SelectionOps(ArrayOps, ABC):
 def final_detections(
     coder: Coder, ops: SelectionOps, maps: Mapping[str, Array], card: ModelCard, confidence: float
 ) -> dict[str, Array]:
+    """After NMS, in the order in which programs read an SSD's outputs."""
     level_boxes, level_scores, first_classes = [], [], []
     for boxes, values in decode_all(coder, ops, maps):
         # Cell by cell, as the runtime lists them, so that equal scores fall in the same order.
@@ -43,7 +48,7 @@ def final_detections(
         first_classes.append(np.tile(coder.first_class(np.arange(slots)), cells).astype(np.float32))
     first_class = np.concatenate(first_classes)
 
-    considered = min(MOST_CANDIDATES, len(first_class) * scores_per_box)
+    considered = min(ops.depth(card.merging.max_detections), len(first_class) * scores_per_box)
     scores, best = ops.top(ops.concat(level_scores, 0), considered)
     rows = best // scores_per_box
     boxes = ops.take(ops.concat(level_boxes, 0), rows)

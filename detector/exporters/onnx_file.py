@@ -9,7 +9,7 @@ from torch import nn
 
 from detector.core.card import METADATA_KEY
 from detector.exporters.onnx_ops import OnnxOps, Value
-from detector.exporters.onnx_qdq import lower_quantized
+from detector.exporters.onnx_qdq import lower_quantized, lower_symmetric
 from detector.exporters.targets import Blueprint
 from detector.exporters.torch_onnx import exported_by_torch
 from detector.graph.folding import for_export
@@ -18,6 +18,7 @@ from detector.graph.steps import Graph, Operator, UnsupportedError
 from detector.graph.tracing import trace
 from detector.models.checkpoint import Ranges
 from detector.quantization.equalization import equalized
+from detector.quantization.ranges import NARROW_WEIGHT_LEVELS
 from detector.runtime.backends.base import SIZE_MULTIPLE
 from detector.runtime.backends.onnx_runtime import PRODUCER
 
@@ -44,7 +45,9 @@ def onnx_content(network: nn.Module, blueprint: Blueprint, ranges: Ranges | None
 
     model = ops.model(source, target.tail(blueprint, ops, maps))
     _name_free_axes(model.graph)
-    model.producer_name = PRODUCER
+    # Our runtime guards other producers' files against the overflow of full int8 weights.
+    may_overflow = blueprint.symmetric and blueprint.weight_levels > NARROW_WEIGHT_LEVELS
+    model.producer_name = f"{PRODUCER} for TensorRT" if may_overflow else PRODUCER
     onnx.helper.set_model_props(model, {METADATA_KEY: card.to_json(), **_yolo_metadata(blueprint)})
     onnx.checker.check_model(model)
     return model.SerializeToString()
@@ -95,7 +98,8 @@ def _body(network: nn.Module, blueprint: Blueprint, ranges: Ranges | None) -> tu
 
         return included, model.opset_import[0].version
     graph = for_export(equalized(graph, ranges or {}))
-    body = partial(lower_quantized, graph, ranges, blueprint.weight_levels) if ranges else partial(_lower, graph)
+    in_int8 = lower_symmetric if blueprint.symmetric else lower_quantized
+    body = partial(in_int8, graph, ranges, blueprint.weight_levels) if ranges else partial(_lower, graph)
     return body, blueprint.opset or DEFAULT_OPSET
 
 

@@ -10,8 +10,10 @@ import onnx
 from onnx import helper, numpy_helper, shape_inference
 
 from detector.exporters.detections import SelectionOps
+from detector.runtime.postprocessing.merging import CANDIDATES_PER_BOX, MOST_CANDIDATES
 
 END = 2**63 - 1  # of any axis, for Slice
+LARGEST_K = 3839  # of a TopK that TensorRT accepts
 SHAPE_LENGTH = 8  # a constant with more values than this cannot decide a shape
 
 
@@ -189,8 +191,17 @@ class OnnxOps(SelectionOps):
         row = cells // columns
         return self.as_float(self.concat([cells - row * columns, row], 1))
 
+    def depth(self, max_detections: int) -> int:
+        return min(max(LARGEST_K, CANDIDATES_PER_BOX * max_detections), MOST_CANDIDATES)
+
     def top(self, scores: Value, count: int) -> tuple[Value, Value]:
-        return self("TopK", scores, K=[count])
+        """More than one TopK may give are taken in rounds, each from what the last left."""
+        axis = len(scores.shape) - 1
+        best, indices = self("TopK", scores, K=[min(count, LARGEST_K)], axis=axis)
+        if count <= LARGEST_K:
+            return best, indices
+        rest, later = self.top(self("ScatterElements", scores, indices, best - 2, axis=axis), count - LARGEST_K)
+        return self.concat([best, rest], axis), self.concat([indices, later], axis)
 
     def nms(self, boxes: Value, scores: Value, iou: float, above: float, limit: int) -> tuple[Value, Value]:
         rule = {"max_output_boxes_per_class": [limit], "iou_threshold": [float(iou)], "score_threshold": [above]}

@@ -19,24 +19,54 @@ def lower_quantized(graph: Graph, ranges: Ranges, levels: int, ops: OnnxOps, ima
         if name not in ranges:
             return values
         scale, zero_point = affine(*ranges[name])
-        grid = ops.constant(scale), ops.constant(np.uint8(zero_point + 128))
-        return ops("DequantizeLinear", ops("QuantizeLinear", values, *grid), *grid)
-
-    def by_channel(integers: np.ndarray, scales: np.ndarray, zero_point: int = 0) -> Value:
-        # ONNX Runtime before 1.30 can abort the process if the zero points are left out.
-        zero_points = np.full(len(scales), zero_point, integers.dtype)
-        return ops("DequantizeLinear", *map(ops.constant, (integers, scales, zero_points)), axis=0)
+        return _round(ops, values, scale, np.uint8(zero_point + 128))
 
     def execute(name: str, step: Operator) -> Value:
         if isinstance(step, Convolution):
-            weight, bias = torch.from_numpy(step.weight), torch.from_numpy(step.bias)
-            scales = weight_scales(weight, bias, weight_levels(step, levels)).numpy()
+            scales = _weight_scales(step, levels)
             bias_scales = scales.ravel() * affine(*ranges[graph.steps[name].input.name])[0]
             integers = (np.round(step.weight / scales) + weight_zero).astype(weight_type)
-            step.weight = by_channel(integers, scales.ravel(), weight_zero)
-            step.bias = by_channel(
-                np.round(step.bias / bias_scales).clip(-(2**30), 2**30).astype(np.int32), bias_scales
+            step.weight = _by_channel(ops, integers, scales.ravel(), weight_zero)
+            step.bias = _by_channel(
+                ops, np.round(step.bias / bias_scales).clip(-(2**30), 2**30).astype(np.int32), bias_scales
             )
         return rounded(name, step.in_onnx(ops))
 
     return graph.run(rounded(INPUT, images), execute)
+
+
+def lower_symmetric(graph: Graph, ranges: Ranges, levels: int, ops: OnnxOps, images: Value) -> dict[str, Value]:
+    """As TensorRT takes it: zero points of 0, biases in float, and rounding only of what a convolution reads.
+
+    TensorRT fuses each convolution with its activation, so what lies between them need not be rounded.
+    """
+
+    def rounded(name: str, values: Value) -> Value:
+        if not any(isinstance(graph.steps.get(each), Convolution) for each in graph.consumers[name]):
+            return values
+        return _round(ops, values, max(map(abs, ranges[name])) / 127, np.int8(0))
+
+    def execute(name: str, step: Operator) -> Value:
+        if isinstance(step, Convolution):
+            scales = _weight_scales(step, levels)
+            step.weight = _by_channel(ops, np.round(step.weight / scales).astype(np.int8), scales.ravel())
+        return rounded(name, step.in_onnx(ops))
+
+    return graph.run(rounded(INPUT, images), execute)
+
+
+def _round(ops: OnnxOps, values: Value, scale: float, zero_point: np.integer) -> Value:
+    grid = ops.constant(scale), ops.constant(zero_point)
+    return ops("DequantizeLinear", ops("QuantizeLinear", values, *grid), *grid)
+
+
+def _weight_scales(step: Convolution, levels: int) -> np.ndarray:
+    return weight_scales(
+        torch.from_numpy(step.weight), torch.from_numpy(step.bias), weight_levels(step, levels)
+    ).numpy()
+
+
+def _by_channel(ops: OnnxOps, integers: np.ndarray, scales: np.ndarray, zero_point: int = 0) -> Value:
+    # ONNX Runtime before 1.30 can abort the process if the zero points are left out.
+    zero_points = np.full(len(scales), zero_point, integers.dtype)
+    return ops("DequantizeLinear", *map(ops.constant, (integers, scales, zero_points)), axis=0)

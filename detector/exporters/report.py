@@ -27,7 +27,7 @@ def full_report(
         "model": settings.model.name,
         "format": blueprint.format,
         "precision": blueprint.precision,
-        "target": blueprint.card.target,
+        "target": blueprint.target_name,
         "images": parity.images,
         "extra_images": parity.extra_images,
         "map_kept": parity.map_kept,

@@ -16,7 +16,7 @@ from detector.core.outputs import Outputs
 from detector.core.parallel import core_count
 from detector.evaluation.metrics import EVALUATION_CONFIDENCE
 from detector.evaluation.parity import Parity, Reference, check_parity
-from detector.exporters import companions, report
+from detector.exporters import companions, coral, report
 from detector.exporters.destination import destination
 from detector.exporters.inspection import inspect_file
 from detector.exporters.proof import run_checkpoint
@@ -55,14 +55,14 @@ def export_checkpoint(
         checkpoint = replace(checkpoint, description=replace(checkpoint.description, ranges=None))
     card, summary = blueprint.card, None
     with destination(settings, blueprint) as (outputs, path), ExitStack() as drafts:
-        contents = companions.texts(path, card, blueprint.precision)
+        contents = companions.texts(path, blueprint)
         with _one_core_spare():
             write, shares = _writer(settings, checkpoint, blueprint, images, converter)
             content, reference = _write_beside_reference(write, settings, checkpoint, blueprint, images)
         draft = drafts.enter_context(outputs.draft(path))
         draft.write_bytes(content)
         inspected = inspect_file(draft)
-        say(f"{blueprint.precision} {blueprint.format}, target={card.target}: {inspected.describe()}")
+        say(f"{blueprint.precision} {blueprint.format}, target={blueprint.target_name}: {inspected.describe()}")
         if card.pixel_range:
             say(companions.pixel_rule(card.pixel_range))
 
@@ -98,6 +98,8 @@ def _writer(
     """Also each layer's share of the int8 error, if the ranges were chosen here."""
     network, shares = checkpoint.network(), {}
     ranges: Ranges | None = checkpoint.description.ranges
+    if blueprint.for_coral:
+        coral.require_mapped(trace(network, blueprint.card.image_size))
     if blueprint.precision == "int8" and not ranges:
         count = settings.calibration_images or IMAGES
         calibration = calibrate(network, blueprint.card, images.calibration, count, blueprint.weight_levels)

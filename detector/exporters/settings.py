@@ -9,14 +9,13 @@ from detector.core.card import Count, Fraction, ImageSize, Precision
 from detector.datasets.dataset import Sample
 from detector.evaluation.parity import Budget
 
-Format = Literal["onnx", "tflite"]
 InputType = Literal["int8", "uint8"]
 
 
 @dataclass(frozen=True)
 class ExportSettings:
     model: Path
-    format: Format | None
+    format: str | None
     precision: Precision | None
     target: str | None
     image_size: ImageSize | None
@@ -25,6 +24,7 @@ class ExportSettings:
     calibration_images: Count | None
     opset: int | None
     dynamic: bool
+    symmetric: bool
     input_type: InputType | None
     confidence: Fraction | None
     max_detections: Count | None

@@ -25,6 +25,7 @@ class Convolution(Operator):
     norm: Any = None  # the BatchNorm that follows
     input_gain: Any = None  # a factor for each channel
     output_gain: Any = None
+    pairs_pixels: bool = True  # whether TensorFlow's lowering may reshape an image for speed
 
     def __post_init__(self) -> None:
         _require(not isinstance(self.weight, Result), "computed weights")
@@ -46,7 +47,7 @@ class Convolution(Operator):
         images, kernel, stride, padding = self.input, self.weight.transpose(2, 3, 1, 0), self.stride, self.padding
         (_, height, width, channels), (rows, columns, _, filters) = images.shape, kernel.shape
         is_even = not any(length % 2 for length in (width, columns, stride[1], padding[1]))
-        if channels == 3 and is_even and (self.groups, *self.dilation) == (1, 1, 1):
+        if self.pairs_pixels and channels == 3 and is_even and (self.groups, *self.dilation) == (1, 1, 1):
             # int8 kernels take channels in eights, so a 6×6 stem is twice as fast on pairs of pixels, of six channels.
             images, kernel = tf.reshape(images, (-1, height, width // 2, 6)), kernel.reshape(rows, -1, 6, filters)
             stride, padding = (stride[0], stride[1] // 2), (padding[0], padding[1] // 2)

@@ -6,11 +6,13 @@ import sys
 
 import tensorflow as tf
 
+from detector.exporters.coral import without_reshapes
 from detector.exporters.targets import Blueprint
 from detector.exporters.tensorflow.arrays import TensorFlowOps
 from detector.graph.steps import INPUT, Graph
 
 Ranges = dict[str, tuple[float, float]]
+NEGLIGIBLE = 1e-30  # but not zero, which would be optimised away
 
 
 def lower(graph: Graph, images: tf.Tensor, ranges: Ranges) -> dict[str, tf.Tensor]:
@@ -25,12 +27,16 @@ def lower(graph: Graph, images: tf.Tensor, ranges: Ranges) -> dict[str, tf.Tenso
 def convert(graph: Graph, blueprint: Blueprint, ranges: Ranges | None) -> tuple[bytes, list[str]]:
     """The file, and the names that its outputs should have."""
     target = blueprint.target
+    graph = without_reshapes(graph) if blueprint.for_coral else graph
     names: list[str] = []
     casts_pixels = target.takes_pixels and not ranges
 
     def whole(images: tf.Tensor) -> list[tf.Tensor]:
         images = tf.cast(images, tf.float32) * (1 / 255) if casts_pixels else images
-        outputs = target.tail(blueprint, TensorFlowOps(), lower(graph, images, ranges or {}))
+        maps = lower(graph, images, ranges or {})
+        if blueprint.for_coral:  # without a float operator here, the converter would reshape and transpose in int8
+            maps = {name: each + NEGLIGIBLE for name, each in maps.items()}
+        outputs = target.tail(blueprint, TensorFlowOps(), maps)
         names[:] = outputs
         return list(outputs.values())
 

@@ -26,6 +26,12 @@ class Reader(ABC):
     def check(self, outputs: NetworkOutputs) -> None:
         """Raise a ValueError unless the outputs are what the card describes."""
 
+    def _named(self, found: Detections) -> Detections:
+        """For outputs that hold class numbers, whose shapes cannot show a wrong card at load."""
+        if (highest := found.class_ids.max(initial=0)) >= len(self._card.class_names):
+            raise InputError(f"The model found class {highest}, but its card names {len(self._card.class_names)}.")
+        return found
+
 
 def build_reader(card: ModelCard, channels_last: bool) -> Reader:
     require_choice("target", card.target, READERS)
@@ -100,14 +106,25 @@ class Yolov8Columns(Reader):
             raise ValueError(f"its outputs are {shapes}, where {classes} classes need one of {4 + classes} rows")
 
 
+class ScoredRows(Reader):
+    """Corners, score and class, as DeepStream-Yolo's parser reads them."""
+
+    def read(self, outputs: NetworkOutputs, confidence: float) -> Detections:
+        (rows,) = (output.real() for output in outputs.values())
+        rows = rows[rows[:, 4] >= np.float32(confidence)]
+        return self._named(Detections(rows[:, :4], rows[:, 4], rows[:, 5].astype(np.int64)))
+
+    def check(self, outputs: NetworkOutputs) -> None:
+        if [output.stored.shape[1:] for output in outputs.values()] != [(6,)]:
+            raise ValueError(f"its outputs {list(outputs)} are not one table of corners, score and class")
+
+
 class FinalDetections(Reader):
     def read(self, outputs: NetworkOutputs, confidence: float) -> Detections:
         height, width = self._card.image_size
         boxes, classes, scores, count = (output.real() for output in outputs.values())
         corners = boxes[:, [1, 0, 3, 2]] * np.array([width, height] * 2, np.float32)
-        found = Detections(corners, scores, classes.astype(np.int64))[: int(count)]
-        if (highest := found.class_ids.max(initial=0)) >= len(self._card.class_names):  # no shape shows this at load
-            raise InputError(f"The model found class {highest}, but its card names {len(self._card.class_names)}.")
+        found = self._named(Detections(corners, scores, classes.astype(np.int64))[: int(count)])
         return found[found.scores >= np.float32(confidence)]
 
     def check(self, outputs: NetworkOutputs) -> None:
@@ -125,6 +142,7 @@ READERS: dict[str, type[Reader]] = {
     "yolov5": Yolov5Rows,
     "yolov8": Yolov8Columns,
     "deepstream": PeopleNetMaps,
+    "deepstream_yolo": ScoredRows,
     "peoplenet": PeopleNetMaps,
     "detections": FinalDetections,
 }
