@@ -4,15 +4,17 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from statistics import fmean
-from typing import Any
+from typing import Any, Self
 
 import torch
 from torch import Tensor
 
 from detector.core.detections import Detections
 from detector.datasets.dataset import Sample
-from detector.evaluation.metrics import Metrics
+from detector.evaluation.metrics import Metrics, measure
+from detector.training.forking import outside_a_fork
 
 DIVERGED = 1000  # times the first step's loss
 
@@ -23,7 +25,11 @@ Row = dict[str, float]
 class Validation:
     metrics: Metrics
     samples: Sequence[Sample]
-    found: list[Detections]
+    found: Sequence[Detections]
+
+    @classmethod
+    def of(cls, samples: Sequence[Sample], found: Sequence[Detections], class_names: Sequence[str]) -> Self:
+        return cls(outside_a_fork(partial(measure, samples, found, class_names)), samples, found)
 
 
 class History:

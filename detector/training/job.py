@@ -21,8 +21,8 @@ from detector.training.callbacks.stopping import STOP_SIGNALS, Patience, StopSig
 from detector.training.callbacks.tuning import ProcessTuning
 from detector.training.data.datamodule import DetectorDataModule
 from detector.training.folder import RunFolder
+from detector.training.forking import stop_worker_threads
 from detector.training.module import DetectorModule
-from detector.training.process import stop_worker_threads
 from detector.training.settings import TrainSettings
 from detector.training.trainer import Devices, build_logger, on_own_processes
 

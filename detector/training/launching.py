@@ -45,8 +45,9 @@ def other_processes(work: Callable[[], object], count: int) -> Iterator[None]:
         except RuntimeError:  # as torch reports a process that has gone
             with suppress(subprocess.TimeoutExpired):
                 processes[-1].wait(LAST_WORDS)
-            if any(process.poll() for process in processes):
-                raise TrainingError("One of the run's processes failed or was killed.") from None
+            if failed := next((process for process in processes if process.poll()), None):
+                cause = failed.communicate()[0].decode() or f"Its exit status was {failed.returncode}."
+                raise TrainingError(f"One of the run's processes failed. {cause}") from None
             raise
         for process in processes:
             process.wait()
@@ -86,8 +87,11 @@ def serve() -> None:
     os.write(to_first_process, READY)
     threading.Thread(target=_end_with_first_process, daemon=True).start()
     logging.disable(logging.INFO)
-    with suppress(DetectorError):  # the first process meets it too, and reports it
+    try:
         work()
+    except DetectorError as error:  # the first process reports it, unless it has met the same
+        os.write(to_first_process, str(error).encode(errors="replace"))
+        os._exit(1)
     _leave_process_group()
 
 

@@ -12,7 +12,7 @@ from detector.core.card import ModelCard
 from detector.core.detections import Detections
 from detector.core.errors import TrainingError
 from detector.datasets.dataset import Sample
-from detector.evaluation.metrics import EVALUATION_CONFIDENCE, measure
+from detector.evaluation.metrics import EVALUATION_CONFIDENCE
 from detector.models.arrays import as_input
 from detector.models.checkpoint import WEIGHTS_PREFIX, Description, own_entry
 from detector.models.criteria.criterion import Criterion, Maps
@@ -150,8 +150,8 @@ class DetectorModule(pl.LightningModule):
             distributed.all_gather_object(shares, self._found)
         by_number = {number: each for share in shares for number, each in share.items()}  # the sampler repeats a few
         samples, found = zip(*(by_number[number] for number in sorted(by_number)), strict=True)
-        metrics = measure(samples, found, self.card.class_names)
-        self.validation, self._predictor = Validation(metrics, samples, list(found)), None
+        self.validation, self._predictor = Validation.of(samples, found, self.card.class_names), None
+        metrics = self.validation.metrics
         self.log_dict({"val/map": metrics.map, "val/map50": metrics.map50}, sync_dist=True, prog_bar=True)
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:

@@ -54,9 +54,3 @@ def _set_allocator_thresholds(own_mapping: int, trimming: int) -> None:
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(M_MMAP_THRESHOLD, own_mapping)
         mallopt(M_TRIM_THRESHOLD, trimming)
-
-
-def stop_worker_threads() -> None:
-    """A forked process would wait for ever on OpenMP threads that it does not have. They start again when needed."""
-    if platform.system() == "Linux":
-        ctypes.CDLL("libgomp.so.1").omp_pause_resource_all(1)

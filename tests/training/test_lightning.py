@@ -62,8 +62,11 @@ def test_the_callbacks_group_builds_each_of_its_files(few_shapes, tmp_path):
 @pytest.mark.parametrize("name", ["adamw", "sgd"])
 def test_the_other_optimisers_learn_with_clipping_and_accumulation(few_shapes, tmp_path, name):
     trainer, watcher = {"gradient_clip_val": 20, "accumulate_grad_batches": 2}, Watcher()
-    detector.train(data=few_shapes, optimizer=name, epochs=3, trainer=trainer, callbacks=[watcher], **TINY_RUN)
+    keys = TINY_RUN | {"optimizer": name, "augment.calm": 1, "epochs": 4, "validate_every": 4}
+    run = detector.train(data=few_shapes, trainer=trainer, callbacks=[watcher], **keys)
     assert watcher.metrics[-1]["train/box_loss"] < 0.9 * watcher.metrics[0]["train/box_loss"]
+    state = torch.load(run.last, weights_only=True)["optimizer_states"][0]["state"]
+    assert all({"adamw": "exp_avg", "sgd": "momentum_buffer"}[name] in each for each in state.values())
 
 
 def test_a_plain_trainer_trains_the_module_as_train_does(few_shapes, tmp_path):
@@ -73,7 +76,7 @@ def test_a_plain_trainer_trains_the_module_as_train_does(few_shapes, tmp_path):
         seen.append(image.shape)
         return 255 - image, boxes, class_ids
 
-    keys = TINY_RUN | {"data": few_shapes, "transform": invert}
+    keys = TINY_RUN | {"data": few_shapes, "transform": invert, "epochs": 2}
     module, data = detector.lightning(**keys)
     assert isinstance(module, detector.DetectorModule) and isinstance(data, detector.DetectorDataModule)
     trainer = pl.Trainer(max_epochs=2, accelerator="cpu", default_root_dir=tmp_path / "own")
@@ -82,7 +85,7 @@ def test_a_plain_trainer_trains_the_module_as_train_does(few_shapes, tmp_path):
     (scores,) = trainer.validate(module, data, verbose=False)
 
     on_cpu = {"accelerator": "cpu", "precision": "32-true"}
-    run = detector.train(epochs=2, augment={"scale": 0.2}, trainer=on_cpu, out=tmp_path / "run", **keys)
+    run = detector.train(trainer=on_cpu, out=tmp_path / "run", **keys)
     weights = read_checkpoint(run.last).weights
     torch.testing.assert_close(module.network.state_dict(), weights, rtol=0, atol=0)
     assert detector.evaluate(model=run.last, data=few_shapes).map50 == pytest.approx(scores["val/map50"], abs=1e-5)

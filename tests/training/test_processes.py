@@ -1,4 +1,4 @@
-"""Runs on two devices, from a script with no main guard, as a user would write it."""
+"""Runs on two devices, one after another in a user's script."""
 
 import json
 import shutil
@@ -32,38 +32,33 @@ def train(name, strategy, kill=False, **keys):
     except Exception as error:
         return repr(error)
 
-def main(strategies):
+SCRIPT_PROCESS = os.getpid()
+if __name__ == "__main__":
+    print("Script started")
     keys = {"data": sys.argv[1], "weights": sys.argv[2], "epochs": 1, "batch_size": 2, "optimizer.learning_rate": 1e-5}
     results = {}
-    for strategy in strategies:
+    for strategy in sys.argv[3:]:
         results[strategy] = train(strategy, strategy, **keys)
         if strategy != "ddp_spawn":  # which only starts its processes differently from ddp_fork
             results[f"killed {strategy}"] = train(f"killed-{strategy}", strategy, kill=True, **keys)
     print(json.dumps(results))
-
-SCRIPT_PROCESS = os.getpid()
 """
 
 
-@pytest.mark.parametrize(
-    ("strategies", "call"),
-    [(["ddp", "ddp_fork"], "main({})"), (["ddp_spawn"], "if __name__ == '__main__': main({})")],
-    ids=["ddp-and-fork", "spawn"],
-)
-def test_two_processes_share_the_batches_score_as_one_does_and_save_on_sigterm(
-    trained, few_shapes, tmp_path, strategies, call
-):
+def test_two_processes_share_the_batches_score_as_one_does_and_save_on_sigterm(trained, few_shapes, tmp_path):
+    strategies = ["ddp", "ddp_fork", "ddp_spawn"]
     data = shutil.copytree(few_shapes, tmp_path / "data")
     for file in sorted((data / "labels/val").iterdir())[1::2]:  # all that rank 1 validates
         file.write_text("")
     for file in sorted((data / "labels/train").iterdir())[2:]:  # so that whole batches are background
         file.write_text("")
-    (tmp_path / "script.py").write_text(SCRIPT + call.format(strategies))
-    command = [sys.executable, "script.py", data, trained("yolo").best]
+    (tmp_path / "script.py").write_text(SCRIPT)
+    command = [sys.executable, "script.py", data, trained("yolo").best, *strategies]
     finished = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=300)
     assert finished.returncode == 0 and "Traceback" not in finished.stderr, finished.stderr
     results = json.loads(finished.stdout.splitlines()[-1])
-    assert finished.stdout.count("Training at") == len(results)
+    assert finished.stdout.count("Training at") == len(results) == 5
+    assert (finished.stdout + finished.stderr).count("Script started") == 1
     assert finished.stdout.count("Epoch 1/1") == len(strategies)
 
     for strategy in strategies:

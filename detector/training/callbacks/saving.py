@@ -7,7 +7,7 @@ import pytorch_lightning as pl
 import torch
 
 from detector.core.errors import DetectorError
-from detector.evaluation.metrics import EVALUATION_CONFIDENCE, measure
+from detector.evaluation.metrics import EVALUATION_CONFIDENCE
 from detector.models.checkpoint import read_checkpoint
 from detector.quantization.inference import checkpoint_predictor
 from detector.training.callbacks.stopping import StopSignal
@@ -107,7 +107,7 @@ class Saver(pl.callbacks.Checkpoint):
     def _validate_best(self, module: DetectorModule) -> Validation:
         samples, predictor = self._data.validation.samples, checkpoint_predictor(read_checkpoint(self._folder.best))
         found = list(predictor.predict_all([sample.path for sample in samples], confidence=EVALUATION_CONFIDENCE))
-        return Validation(measure(samples, found, module.card.class_names), samples, found)
+        return Validation.of(samples, found, module.card.class_names)
 
 
 def _in_any_process(trainer: pl.Trainer, decision: bool) -> bool:
