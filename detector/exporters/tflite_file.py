@@ -65,13 +65,24 @@ def labelled(content: bytes, output_names: list[str], blueprint: Blueprint) -> b
     model.signatureDefs = [schema.SignatureDefT(inputs, _named(graph, graph.outputs, output_names), "serving_default")]
 
     _add_metadata(model, METADATA_KEY, blueprint.card.to_json().encode())
-    if for_mediapipe := blueprint.card.target == "detections":
+    if blueprint.for_coral:
+        _put_network_first(graph)
+    if for_mediapipe := blueprint.target_name == "detections":
         _add_metadata(model, METADATA_NAME, detector_metadata(blueprint.card))
 
     builder = _AlignedBuilder(len(content))
     builder.Finish(model.Pack(builder), file_identifier=b"TFL3")
     content = bytes(builder.Output())
     return with_labels(content, blueprint.card) if for_mediapipe else content
+
+
+def _put_network_first(graph: schema.SubGraphT) -> None:
+    """Coral's compiler stops at the first float operator, and the converter puts one after each map."""
+    late = {index for index, tensor in enumerate(graph.tensors) if tensor.type == schema.TensorType.FLOAT32}
+    for operator in graph.operators:
+        if late.intersection(operator.inputs):
+            late.update(operator.outputs)
+    graph.operators.sort(key=lambda operator: bool(late.intersection(operator.outputs)))
 
 
 def _add_metadata(model: schema.ModelT, name: str, content: bytes) -> None:
