@@ -16,6 +16,7 @@ symmetric: false        # int8 ONNX in the form that TensorRT takes, which targe
 input_type: null        # int8 or uint8, for an int8 TFLite file with target=raw
 confidence: null        # a file with NMS: the lowest score that it reports; by default 0.001
 max_detections: null    # the model's own
+thresholds: null        # the file's default confidence: one number, {person:0.4}, or auto for each class's best F1
 sample: false           # also write FILE.sample.npz: one input and its outputs
 
 parity:

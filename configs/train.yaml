@@ -25,6 +25,7 @@ thresholds: {}        # the model's default confidence by class: {person:0.4}
 tile: false           # train on crops, for large frames with small objects
 tile_scale: null      # input pixels per image pixel in a tile
 qat: false            # quantisation-aware fine-tuning of weights=
+calibrate_scores: true  # at the end, fit best.ckpt so that of the boxes scored near s, about s are right
 validate_every: null  # epochs; the last is always validated
 patience: null        # stop after this many epochs with no better mAP50-95
 callbacks: null       # Lightning's: names from that group, or _target_ entries

@@ -15,11 +15,12 @@ from detector.core.errors import InputError
 from detector.core.keys import EvaluateKeys
 from detector.core.outputs import Outputs
 from detector.datasets.splits import choose_split
-from detector.evaluation.metrics import EVALUATION_CONFIDENCE, Metrics, has_objects, measure, with_room_for
+from detector.evaluation.assessment import Assessment, assess
+from detector.evaluation.metrics import EVALUATION_CONFIDENCE, has_objects, measure, with_room_for
+from detector.evaluation.reliability import LOWEST_SCORE
+from detector.evaluation.report.page import render_report
 from detector.runtime.options import PredictOptions
 from detector.zoo.model_files import model_file
-
-MOST_ROWS = 20
 
 
 @dataclass(frozen=True)
@@ -28,12 +29,13 @@ class _Keys:
     out: Path | None
 
 
-def evaluate(**keys: Unpack[EvaluateKeys]) -> Metrics:
-    """COCO mAP of any model on a dataset's split. Takes the keys of `detector evaluate --help`.
+def evaluate(**keys: Unpack[EvaluateKeys]) -> Assessment:
+    """Any model's COCO mAP and best thresholds on a split. Takes the keys of `detector evaluate --help`.
 
     Example:
         >>> metrics = detector.evaluate(model="best-int8.tflite", data="my-dataset", split="test")
         >>> print(metrics.map, metrics.map50, metrics.by_class["person"])
+        >>> print(metrics.thresholds["person"], metrics.precision["person"], metrics.recall["person"])
     """
     config = configure("evaluate", keys, MODEL_KEY | {"data": "a dataset's folder or index file"})
     own, options, data = (
@@ -54,21 +56,32 @@ def evaluate(**keys: Unpack[EvaluateKeys]) -> Metrics:
     if options.max_detections is None:
         plan = replace(plan, merging=with_room_for(samples, plan.merging))
     outputs = Outputs.create(own.out, "evaluate")
-    path = outputs.folder / "metrics.json"
-    outputs.require_replaceable([path])
+    summary, report = outputs.folder / "metrics.json", outputs.folder / "report.html"
+    if (outputs.folder / "best.ckpt").exists():  # a run's folder, whose own report cannot be made again
+        report = report.with_name("evaluation.html")
+    outputs.require_replaceable([summary, report])
 
     found = list(track(predictor.stream([sample.path for sample in samples], plan), "Evaluating", len(samples)))
     metrics = measure(samples, found, predictor.class_names, np.flatnonzero(plan.thresholds <= 1).tolist())
-    outputs.write_json(path, metrics.summary())
+    assessment = assess(metrics, samples, found, predictor.class_names, plan.thresholds)
+    outputs.write_json(summary, assessment.summary())
+    title = f"{model.name} on {data.path.resolve().name}"
+    outputs.write_text(report, render_report(title, str(model), own.split, predictor.card, assessment))
+    _show(assessment)
+    say(f"Wrote {summary} and {report}\nNext: {command_line('predict', model=config['model'], source='IMAGES')}")
+    return assessment
 
-    rows = [
-        (name, f"{ap:.4f}", f"{metrics.by_class_50[name]:.4f}")
-        for name, ap in metrics.by_class.items()
-        if ap is not None
-    ]
-    show_table(
-        ("Class", "AP50-95", "AP50"),
-        [*(rows if len(rows) <= MOST_ROWS else []), ("all", f"{metrics.map:.4f}", f"{metrics.map50:.4f}")],
-    )
-    say(f"Wrote {path}\nNext: {command_line('predict', model=config['model'], source='IMAGES')}")
-    return metrics
+
+def _show(result: Assessment) -> None:
+    def row(name: str, labels: int, threshold: float | None, *figures: float | None) -> tuple[object, ...]:
+        aps, rates = (f"{each:.4f}" for each in figures[:2]), (f"{each or 0:.3f}" for each in figures[2:])
+        return name, labels, *aps, f"{threshold:.2f}" if threshold else "-", *rates
+
+    columns = result.thresholds, result.by_class, result.by_class_50, result.precision, result.recall, result.f1
+    rows = [row(name, count, *(each.get(name) for each in columns)) for name, count in result.labels.items() if count]
+    threshold, *rates = (result.overall.get(key) for key in ("threshold", "precision", "recall", "f1"))
+    rows.append(row("all", sum(result.labels.values()), threshold, result.map, result.map50, *rates))
+    show_table(("Class", "Labels", "AP50-95", "AP50", "Threshold", "Precision", "Recall", "F1"), rows)
+    say("Precision, recall and F1 are at IoU 0.5, and at the threshold with the best F1.")
+    if result.calibration_error is not None:
+        say(f"Calibration error of the boxes scored above {LOWEST_SCORE}: {result.calibration_error:.3f}")

@@ -48,7 +48,7 @@ def export(**keys: Unpack[ExportKeys]) -> "ExportedFile":
         checkpoint = read_checkpoint(settings.model)
         blueprint = draw_blueprint(settings, checkpoint.card, bool(checkpoint.description.ranges))
         calibrates = blueprint.precision == "int8" and not checkpoint.description.ranges
-        needs_images = calibrates or settings.parity.enabled or settings.sample
+        needs_images = calibrates or settings.parity.enabled or settings.sample or settings.thresholds == "auto"
         if config["data"] and not needs_images:
             raise InputError(
                 "data= would have no effect: this export calibrates nothing and checks no parity. Leave it out."
@@ -88,8 +88,9 @@ def _images(config: Config, calibration: Path | None, checkpoint: "Checkpoint") 
     if splits.get("val") == []:
         say("No image here is new to the model, so parity uses its training images. Its mAP is no measure of accuracy.")
     train, val = (splits.get(name) or next(iter(splits.values())) for name in ("train", "val"))
+    held_out = splits.get("val", val if len(splits) == 1 else ())
     return ExportImages(
-        _bare_images(calibration) if calibration else [s.path for s in train], [s.path for s in val], val
+        _bare_images(calibration) if calibration else [s.path for s in train], [s.path for s in val], val, held_out
     )
 
 

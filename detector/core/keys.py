@@ -94,6 +94,7 @@ class ExportKeys(DatasetKeys, total=False):
     input_type: Literal["int8", "uint8"] | None
     confidence: float | None
     max_detections: int | None
+    thresholds: Literal["auto"] | float | Mapping[str, float] | None
     sample: bool
     parity: bool | Section
 
@@ -130,6 +131,7 @@ class TrainKeys(LightningKeys, total=False):
     out: PathText | None
     resume: PathText | None
     patience: int | None
+    calibrate_scores: bool
     validate_every: int | None
     callbacks: Group | Sequence[Any] | None
     logger: str | None

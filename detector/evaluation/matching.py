@@ -1,7 +1,8 @@
-"""Which detection found which object, and what follows: confusions, the best threshold, the worst images."""
+"""Which detection found which object."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
@@ -26,39 +27,56 @@ def match(overlaps: np.ndarray, least: float = MATCH_IOU) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class Mistakes:
-    thresholds: np.ndarray
-    f1: np.ndarray  # at each threshold
-    best_confidence: float
-    confusion: np.ndarray  # at the best confidence: [true class, found class], with background last
-    per_image: np.ndarray  # missed objects plus false boxes, at the best confidence
+class Verdicts:
+    """The detections of a split that count, image after image, and whether each is right."""
+
+    found: Detections
+    correct: np.ndarray
+    images: np.ndarray  # the index of each one's sample
+
+    def __getitem__(self, selection: np.ndarray) -> Self:
+        return type(self)(self.found[selection], self.correct[selection], self.images[selection])
 
 
-def analyse(samples: Sequence[Sample], found: Sequence[Detections], class_count: int) -> Mistakes:
-    judged = [_judge(sample, each) for sample, each in zip(samples, found, strict=True)]
-    scores = np.concatenate([each.scores for each, _ in judged])
-    correct = np.concatenate([hits for _, hits in judged])
-    objects = sum(int((~sample.ignored).sum()) for sample in samples)
-    thresholds = np.arange(1, 100) / 100
-    f1 = np.array([2 * correct[scores >= t].sum() / max((scores >= t).sum() + objects, 1) for t in thresholds])
-    best_confidence = float(thresholds[f1.argmax()])
+def judge(samples: Sequence[Sample], found: Sequence[Detections]) -> Verdicts:
+    """A box is right if it is the best-scored one on an object of its class. A miss in an ignore region is left out."""
+    counted, correct = zip(*(_judge(sample, each) for sample, each in zip(samples, found, strict=True)), strict=True)
+    images = np.repeat(np.arange(len(samples)), [len(each) for each in counted])
+    return Verdicts(Detections.concatenate(counted), np.concatenate(correct), images)
 
+
+def object_classes(samples: Sequence[Sample]) -> np.ndarray:
+    return np.concatenate([sample.class_ids[~sample.ignored] for sample in samples])
+
+
+def of_labelled_classes(samples: Sequence[Sample], verdicts: Verdicts) -> Verdicts:
+    return verdicts[np.isin(verdicts.found.class_ids, object_classes(samples))]
+
+
+def confusion_matrix(samples: Sequence[Sample], verdicts: Verdicts, class_count: int) -> np.ndarray:
+    """[true class, found class], with background last."""
     confusion = np.zeros((class_count + 1, class_count + 1), int)
-    per_image = []
-    for sample, (each, hits) in zip(samples, judged, strict=True):
-        confident = each.scores >= best_confidence
-        each, true_ids = each[confident], sample.class_ids[~sample.ignored]
-        per_image.append(len(true_ids) + len(each) - 2 * hits[confident].sum())
-        objects_of = match(geometry.ious(each.boxes, sample.boxes[~sample.ignored]))
-        np.add.at(confusion, (np.append(true_ids, class_count)[objects_of], each.class_ids), 1)
+    starts = np.searchsorted(verdicts.images, np.arange(len(samples) + 1))
+    for sample, start, end in zip(samples, starts, starts[1:], strict=False):
+        found, true_ids = verdicts.found[start:end], sample.class_ids[~sample.ignored]
+        objects_of = match(geometry.ious(found.boxes, sample.boxes[~sample.ignored]))
+        np.add.at(confusion, (np.append(true_ids, class_count)[objects_of], found.class_ids), 1)
         np.add.at(confusion[:, -1], np.delete(true_ids, objects_of[objects_of != UNMATCHED]), 1)
-    return Mistakes(thresholds, f1, best_confidence, confusion, np.array(per_image))
+    return confusion
+
+
+def mistakes_by_image(samples: Sequence[Sample], verdicts: Verdicts) -> np.ndarray:
+    """Missed objects plus false boxes."""
+    objects = np.array([(~sample.ignored).sum() for sample in samples])
+    false, right = (np.bincount(verdicts.images[verdicts.correct == each], minlength=len(samples)) for each in (0, 1))
+    return objects - right + false
 
 
 def _judge(sample: Sample, found: Detections) -> tuple[Detections, np.ndarray]:
-    """The detections that count, which leaves out misses inside an ignore region, and which of them are right."""
     same_class = (found.class_ids[:, None] == sample.class_ids) | (sample.class_ids == EVERY_CLASS)
     hits = match(geometry.ious(found.boxes, sample.boxes) * (same_class & ~sample.ignored)) != UNMATCHED
+    if not sample.ignored.any():
+        return found, hits
     inside = geometry.intersections(found.boxes, sample.boxes) >= MATCH_IOU * geometry.areas(found.boxes)[:, None]
     counts = hits | ~(inside & same_class & sample.ignored).any(axis=1)
     return found[counts], hits[counts]

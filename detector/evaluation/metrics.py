@@ -1,7 +1,7 @@
 """COCO's average precision, equal to pycocotools'."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 import hotcoco
@@ -33,7 +33,8 @@ class Metrics:
     precision_50: np.ndarray = field(repr=False, compare=False)  # (101 recalls, classes)
 
     def summary(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "precision_50"}
+        """As plain data, without the curves."""
+        return {each.name: getattr(self, each.name) for each in fields(self) if each.repr}
 
     def __getitem__(self, name: str) -> Any:
         return self.summary()[name]

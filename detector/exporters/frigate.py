@@ -36,6 +36,9 @@ def require_undistorted(blueprint: Blueprint) -> None:
             "This model was trained on stretched images, and Frigate keeps objects' shapes. "
             "Unless those images were square, train it with head.resize=letterbox."
         )
+
+
+def warn_of_faint_thresholds(card: ModelCard) -> None:
     if faint := [name for name, threshold in card.thresholds.items() if threshold < LOWEST_SCORE]:
         warn(f"Frigate drops scores under {LOWEST_SCORE}, which is above the threshold of {', '.join(faint)}.")
 

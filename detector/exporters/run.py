@@ -18,11 +18,13 @@ from detector.evaluation.metrics import EVALUATION_CONFIDENCE
 from detector.evaluation.parity import Parity, Reference, check_parity
 from detector.exporters import companions, coral, report
 from detector.exporters.destination import destination
+from detector.exporters.frigate import warn_of_faint_thresholds
 from detector.exporters.inspection import inspect_file
 from detector.exporters.proof import run_checkpoint
 from detector.exporters.settings import ExportImages, ExportSettings
 from detector.exporters.targets import Blueprint
 from detector.exporters.tflite_file import Converter
+from detector.exporters.thresholds import with_thresholds
 from detector.graph.folding import for_export
 from detector.graph.tracing import trace
 from detector.models.checkpoint import Checkpoint, Ranges
@@ -53,7 +55,10 @@ def export_checkpoint(
     """`converter` is TensorFlow's, for a TFLite file."""
     if blueprint.precision != "int8":  # a float file is compared with the float network, even after qat=true
         checkpoint = replace(checkpoint, description=replace(checkpoint.description, ranges=None))
-    card, summary = blueprint.card, None
+    card, summary = with_thresholds(blueprint.card, settings.thresholds, checkpoint, images.held_out), None
+    blueprint = replace(blueprint, card=card)
+    if settings.target == "frigate":
+        warn_of_faint_thresholds(card)
     with destination(settings, blueprint) as (outputs, path), ExitStack() as drafts:
         contents = companions.texts(path, blueprint)
         with _one_core_spare():

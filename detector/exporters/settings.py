@@ -9,6 +9,7 @@ from detector.core.card import Count, Fraction, ImageSize, Precision
 from detector.datasets.dataset import Sample
 from detector.evaluation.parity import Budget
 
+Thresholds = Literal["auto"] | Fraction | dict[str, Fraction]
 InputType = Literal["int8", "uint8"]
 
 
@@ -28,6 +29,7 @@ class ExportSettings:
     input_type: InputType | None
     confidence: Fraction | None
     max_detections: Count | None
+    thresholds: Thresholds | None
     sample: bool
     parity: Budget
 
@@ -37,3 +39,4 @@ class ExportImages:
     calibration: Sequence[Path]
     parity: Sequence[Path]
     labels: Sequence[Sample] = ()  # of the parity images, where they have any
+    held_out: Sequence[Sample] = ()  # labelled images that the model has not trained on

@@ -13,7 +13,7 @@ import msgspec
 import torch
 from torch import Tensor
 
-from detector.core.card import ModelCard, parse_card
+from detector.core.card import ModelCard, Positive, parse_card
 from detector.core.checking import plain
 from detector.core.errors import InputError, first_line
 from detector.models.architecture import Architecture
@@ -24,6 +24,7 @@ OWN_KEY = "detector"
 WEIGHTS_PREFIX = "network."  # as Lightning names them, so that best.ckpt and last.ckpt read alike
 
 Ranges = dict[str, tuple[float, float]]
+ScoreScaling = dict[str, tuple[Positive, float]]  # the slope and offset of each score quantity's logits
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,7 @@ class Description:
     data: dict[str, Any] = field(default_factory=dict)  # the dataset keys that it was trained with
     ranges: Ranges | None = None  # int8 ranges, after quantisation-aware training
     lineage: str = ""  # the fingerprints of the images that it and its ancestors trained and validated on
+    score_scaling: ScoreScaling = field(default_factory=dict)  # what calibration folded into the output layers
 
 
 @dataclass(frozen=True)

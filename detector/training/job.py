@@ -78,7 +78,7 @@ class Job:
             Progress(schedule, shows_bar=keys.get("enable_progress_bar", True) and not has_own_bar),
             *([Patience(math.ceil(settings.patience / schedule.validate_every))] if settings.patience else []),
             *settings.callbacks,
-            Saver(self.folder, self.data, stop_signal),
+            Saver(self.folder, self.data, stop_signal, settings.calibrate_scores),
         ]
         needs_logger = any(isinstance(each, LearningRateMonitor | DeviceStatsMonitor) for each in callbacks)
         logger = settings.logger or ("csv" if needs_logger else None)

@@ -21,6 +21,7 @@ from detector.models.arrays import as_input
 from detector.models.checkpoint import Checkpoint, Description
 from detector.models.importers.batch_norm import measure_statistics, unmeasured
 from detector.models.network import Network
+from detector.models.score_scaling import with_scaling
 from detector.models.transfer import transfer_weights
 from detector.quantization.calibration import calibrate, canvases, evenly
 from detector.runtime.backends.base import SIZE_MULTIPLE
@@ -66,7 +67,7 @@ def new_model(
     trained = {"backbone": Origin.CLASSIFIER} if takes_imagenet and pretrained else {}
     paths = [sample.path for sample in dataset.splits["train"]]
     if source:
-        transfer = transfer_weights(_with_statistics(source, paths, card), network, card)
+        transfer = transfer_weights(_with_statistics(with_scaling(source, {}), paths, card), network, card)
         say(transfer.report)
         trained |= dict.fromkeys(transfer.whole_parts, Origin.DETECTOR)
     if not trained:

@@ -79,6 +79,7 @@ class TrainSettings:
     tile: bool
     tile_scale: Annotated[float, msgspec.Meta(gt=0, le=8)] | None
     qat: bool
+    calibrate_scores: bool
     validate_every: Count | None
     workers: Annotated[int, msgspec.Meta(ge=0)] | None
     cache_gb: NonNegative

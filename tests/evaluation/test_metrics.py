@@ -6,7 +6,8 @@ from pycocotools.cocoeval import COCOeval
 from detector.core.boxes import areas, to_xywh
 from detector.core.card import Merging
 from detector.datasets.dataset import EVERY_CLASS
-from detector.evaluation.matching import analyse
+from detector.evaluation.assessment import assess
+from detector.evaluation.matching import confusion_matrix, judge, mistakes_by_image
 from detector.evaluation.metrics import measure, with_room_for
 from tests.support import detections, random_boxes, sample
 
@@ -80,15 +81,16 @@ def test_a_dont_care_region_excuses_every_class():
     samples = [sample([[0, 0, 50, 50], [100, 100, 300, 300]], [1, EVERY_CLASS], [False, True])]
     found = [detections([[120, 120, 160, 160], [0, 0, 50, 50]], [0.9, 0.8], [1, 1])]
     assert measure(samples, found, ["a", "b"]).map == pytest.approx(1)
-    assert analyse(samples, found, 2).per_image.tolist() == [0]
+    assert mistakes_by_image(samples, judge(samples, found)).tolist() == [0]
 
 
 def test_the_confusion_matrix_and_best_threshold():
     samples = [sample([[0, 0, 50, 50], [100, 0, 150, 50], [200, 0, 250, 50]], [0, 0, 1])]
     found = [detections([[100, 0, 150, 50], [0, 0, 50, 50], [300, 300, 350, 350]], [0.9, 0.8, 0.2], [1, 0, 0])]
-    mistakes = analyse(samples, found, 2)
-    assert 0.2 < mistakes.best_confidence <= 0.8
-    assert mistakes.confusion.tolist() == [[1, 1, 0], [0, 0, 1], [0, 0, 0]]
+    result = assess(measure(samples, found, ["a", "b"]), samples, found, ["a", "b"])
+    assert result.overall["threshold"] == 0.51  # the middle of 0.21 to 0.8
+    confident = result.verdicts[result.verdicts.found.scores >= 0.51]
+    assert confusion_matrix(samples, confident, 2).tolist() == [[1, 1, 0], [0, 0, 1], [0, 0, 0]]
 
 
 @pytest.mark.parametrize("count", [100, 101, 256, 1500])

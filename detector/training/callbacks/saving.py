@@ -7,15 +7,13 @@ import pytorch_lightning as pl
 import torch
 
 from detector.core.errors import DetectorError
-from detector.evaluation.metrics import EVALUATION_CONFIDENCE
-from detector.models.checkpoint import read_checkpoint
-from detector.quantization.inference import checkpoint_predictor
 from detector.training.callbacks.stopping import StopSignal
 from detector.training.data.datamodule import DetectorDataModule
+from detector.training.finishing import finish_best
 from detector.training.folder import RunFolder
 from detector.training.history import Validation
 from detector.training.module import DetectorModule
-from detector.training.report.page import render_report
+from detector.training.report import run_report
 
 SAVING_SHARE = 0.03  # of the run's time: with very short epochs, not every one is saved
 LONGEST_UNSAVED = 120  # seconds, within a long epoch
@@ -28,10 +26,11 @@ class Interrupted(DetectorError):
 class Saver(pl.callbacks.Checkpoint):
     """Every process takes part in each decision, and the first alone writes."""
 
-    def __init__(self, folder: RunFolder, data: DetectorDataModule, stop_signal: StopSignal) -> None:
+    def __init__(self, folder: RunFolder, data: DetectorDataModule, stop_signal: StopSignal, calibrates: bool) -> None:
         self._folder = folder
         self._data = data
         self._stop_signal = stop_signal
+        self._calibrates = calibrates
         self._best_map = -1.0
         self._best_epoch = 0
         self._best: Validation | None = None  # None if the best epoch came before a resume
@@ -76,11 +75,11 @@ class Saver(pl.callbacks.Checkpoint):
             return
         if not self._best_epoch:  # nothing was validated
             self._save_best(trainer, module)
-        best = self._best or self._validate_best(module)
+        best = finish_best(self._folder, self._data, self._best, trainer.strategy.root_device, self._calibrates)
         title, epoch = self._folder.path.resolve().name, self._best_epoch or trainer.current_epoch
-        self._folder.write_report(render_report(title, module.card, self._data, module.history.rows, best, epoch))
+        self._folder.write_report(run_report(title, module.card, self._data.batches, module.history.rows, best, epoch))
         # These are all that comes back from a process that Lightning forked or spawned.
-        scores = {"best/map": best.metrics.map, "best/map50": best.metrics.map50}
+        scores = {"best/map": best.map, "best/map50": best.map50}
         trainer.callback_metrics.update({key: torch.tensor(each, dtype=torch.float64) for key, each in scores.items()})
 
     @property
@@ -103,11 +102,6 @@ class Saver(pl.callbacks.Checkpoint):
                 self._save_best(trainer, module)
             trainer.strategy.barrier()  # the first process to raise may get the others killed
             raise Interrupted(f"Stopped in epoch {trainer.current_epoch + 1}.")
-
-    def _validate_best(self, module: DetectorModule) -> Validation:
-        samples, predictor = self._data.validation.samples, checkpoint_predictor(read_checkpoint(self._folder.best))
-        found = list(predictor.predict_all([sample.path for sample in samples], confidence=EVALUATION_CONFIDENCE))
-        return Validation.of(samples, found, module.card.class_names)
 
 
 def _in_any_process(trainer: pl.Trainer, decision: bool) -> bool:

@@ -78,6 +78,10 @@ class DetectorDataModule(pl.LightningDataModule):
         sampler: DistributedSampler = DistributedSampler(images, processes, rank, shuffle=False)
         return DataLoader(images, VALIDATION_BATCH, sampler=sampler, collate_fn=list, generator=torch.Generator())
 
+    def validation_images(self) -> list[ValidationImage]:
+        """All of them, where `val_dataloader` gives one process's share."""
+        return [_ValidationImages(self.validation)[index] for index in range(len(self.validation))]
+
     def transfer_batch_to_device(self, batch: Any, device: torch.device, dataloader_idx: int) -> Any:
         """Also keeps the place, which the sampler cannot do: workers make it run ahead of training."""
         if not (self.trainer and self.trainer.training):
