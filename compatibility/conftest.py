@@ -1,14 +1,23 @@
-"""Checks against other programs. Each runs in a virtual environment of its own, under runs/compatibility."""
+"""Checks against other programs. Each runs in an environment of its own, under runs/compatibility."""
 
+import hashlib
 import os
+import shutil
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import pytest
 
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # here, and in the programs that use ONNX Runtime
+
+import detector
+from detector.datasets.generated import write_shapes
+
 HERE = Path(__file__).resolve().parent
 ENVIRONMENTS = HERE.parent / "runs" / "compatibility"
+MODELS = ENVIRONMENTS / "models"
 
 
 @pytest.fixture(scope="session")
@@ -20,23 +29,26 @@ def shared_data():
 
 @pytest.fixture(scope="session")
 def program():
-    """program(NAME, *requirements) gives a function that runs compatibility/programs/NAME_side.py with arguments."""
+    """program(NAME, *requirements) gives a function that runs programs/NAME_side.py, and returns what it prints."""
 
     def install(name, *requirements):
         folder = ENVIRONMENTS / name
-        python, done = folder / "bin" / "python", folder / "requirements.txt"
-        if not done.exists() or done.read_text().split() != list(requirements):
-            subprocess.run([sys.executable, "-m", "venv", folder], check=True)
-            subprocess.run([python, "-m", "pip", "install", "--quiet", *requirements], check=True)
-            done.write_text("\n".join(requirements))
+        python = folder / "bin" / "python"
+        create = [sys.executable, "-m", "venv", folder]
+        _install_once(folder, requirements, create, [python, "-m", "pip", "install", "--quiet", *requirements])
+        return partial(_run, python, HERE / "programs" / f"{name}_side.py")
 
-        def run(*arguments):
-            script = HERE / "programs" / f"{name}_side.py"
-            finished = subprocess.run([python, script, *map(str, arguments)], capture_output=True, text=True)
-            assert finished.returncode == 0, finished.stderr.strip().splitlines()[-1:]
-            return finished.stdout
+    return install
 
-        return run
+
+@pytest.fixture(scope="session")
+def node_program():
+    """The same for npm's packages and programs/NAME_side.mjs, whose first argument is where they are."""
+
+    def install(name, *packages):
+        folder = ENVIRONMENTS / name
+        _install_once(folder, packages, ["npm", "install", "--no-audit", "--ignore-scripts", "-C", folder, *packages])
+        return partial(_run, "node", HERE / "programs" / f"{name}_side.mjs", folder)
 
     return install
 
@@ -44,3 +56,50 @@ def program():
 @pytest.fixture(scope="session")
 def ultralytics(program):
     return program("ultralytics", "ultralytics==8.4.190", "onnxruntime")
+
+
+@pytest.fixture(scope="session")
+def shapes():
+    folder = MODELS / "shapes"
+    return folder if (folder / "data.yaml").exists() else write_shapes(folder, {"train": 240, "val": 48})
+
+
+@pytest.fixture(scope="session")
+def exported(shapes):
+    """A model is trained once, at a size that is not square. Its exports are kept until detector's code changes."""
+    code = b"".join(path.read_bytes() for path in sorted((HERE.parent / "detector").rglob("*.py")))
+    folder = MODELS / f"exports-{hashlib.sha256(code).hexdigest()[:12]}"
+    for stale in set(MODELS.glob("exports-*")) - {folder}:
+        shutil.rmtree(stale)
+
+    def export(head, target, precision, file_format):
+        run, file = MODELS / head, folder / f"{head}-{target}-{precision}.{file_format}"
+        if not (run / "report.html").exists():  # the last file that a run writes
+            shutil.rmtree(run, ignore_errors=True)
+            detector.train(data=shapes, head=head, backbone="csp_n", image_size=[96, 128], epochs=8, out=run)
+        if not file.exists():
+            detector.export(model=run, target=target, precision=precision, out=file)
+        return file
+
+    return export
+
+
+def pytest_terminal_summary(terminalreporter):
+    for report in (*terminalreporter.getreports("passed"), *terminalreporter.getreports("failed")):
+        for name, figure in report.user_properties:
+            terminalreporter.write_line(f"{report.head_line}: {name} {figure}")
+
+
+def _install_once(folder, requirements, *commands):
+    done = folder / "requirements.txt"
+    if not done.exists() or done.read_text().split() != list(requirements):
+        folder.mkdir(parents=True, exist_ok=True)
+        for command in commands:
+            _run(*command)
+        done.write_text("\n".join(requirements))
+
+
+def _run(*command):
+    finished = subprocess.run([*map(str, command)], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+    assert finished.returncode == 0, finished.stdout[-1000:]
+    return finished.stdout

@@ -1,18 +1,29 @@
-"""Run by Ultralytics' own Python: `write FOLDER IMAGE NAME...` saves each model, and what it finds in the image."""
+"""Run by Ultralytics' own Python, with a function's name and its arguments."""
 
 import json
 import os
 import sys
 from pathlib import Path
 
-os.environ.update(YOLO_OFFLINE="1", YOLO_AUTOINSTALL="false")
+os.environ.update(YOLO_OFFLINE="1", YOLO_AUTOINSTALL="false", YOLO_CONFIG_DIR=sys.prefix)
 
 import cv2
+import numpy as np
 import torch
-from ultralytics import YOLO
+from ultralytics import YOLO, settings
+
+
+def predict(file, canvases, result, confidence, iou):
+    """Saves each canvas's boxes, with their classes' names. The task, size and names come from the file."""
+    model, found = YOLO(Path(file).resolve(strict=True)), []
+    for canvas in np.load(canvases):
+        (each,) = model.predict(canvas[..., ::-1].copy(), conf=float(confidence), iou=float(iou), verbose=False)
+        found.append([[*numbers, each.names[int(class_id)]] for *numbers, class_id in each.boxes.data.tolist()])
+    Path(result).write_text(json.dumps(found))
 
 
 def write(folder, image, *names):
+    """Saves each model, and what it finds in the image."""
     for name in names:
         torch.manual_seed(0)
         # Under a published name, it would try to download the file.
@@ -40,4 +51,5 @@ def _enliven(network, pixels):
 
 
 if __name__ == "__main__":
+    settings.update({"sync": False})  # its analytics
     globals()[sys.argv[1]](*sys.argv[2:])
