@@ -27,3 +27,7 @@ def test_the_arena_is_a_little_above_what_tflite_micro_took(released):
     contents, measured = inspect_file(released / "yolo-int8.tflite"), 156_848
     assert measured <= contents.arena_bytes <= 1.15 * measured
     assert f"{contents.arena_bytes // 1024} KiB" in contents.describe()
+
+
+def test_a_float_detections_file_passes_parity(exported):
+    assert exported("gridbox", "tflite", target="detections", precision="fp32").parity["passed"]

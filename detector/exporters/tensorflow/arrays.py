@@ -15,7 +15,8 @@ class TensorFlowOps(SelectionOps):
 
     def sigmoid(self, values: tf.Tensor) -> tf.Tensor:
         # The converter makes tf.sigmoid of an int8 map, and 1 / (1 + exp) too, an int8 operator with steps of 1/256.
-        return 0.5 / (0.5 + 0.5 * tf.exp(-values))
+        # It also turns a constant divided by a float map into a product if a reshape follows, so nothing is divided.
+        return tf.exp(-tf.math.log(1 + tf.exp(-values)))
 
     def exp(self, values: tf.Tensor) -> tf.Tensor:
         return tf.exp(values)
