@@ -2,7 +2,7 @@
 PYTHON ?= python3
 RUN := .venv/bin/python -m
 
-.PHONY: demo test test-lowest
+.PHONY: demo test test-lowest compatibility
 
 demo: .venv/installed
 	rm -rf runs/demo
@@ -17,6 +17,10 @@ test: .venv/installed
 	$(RUN) mypy
 	.venv/bin/lint-imports
 	$(RUN) pytest
+
+# Our files in other programs, each installed under runs/compatibility. See docs/devices/README.md.
+compatibility: .venv/installed
+	$(RUN) pytest compatibility
 
 # The tests, on the lowest version of each dependency that pyproject.toml allows.
 LOWEST ?= .venv-lowest
