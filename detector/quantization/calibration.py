@@ -1,6 +1,5 @@
 """Choosing int8 ranges on the user's images, for the least change in the detections."""
 
-import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -26,7 +25,7 @@ from detector.models.arrays import TorchOps, as_input
 from detector.models.checkpoint import Ranges
 from detector.models.heads.head import Maps
 from detector.models.network import Network
-from detector.quantization.equalization import SILU_REACH, ChannelStatistics, channel_ranges, equalized, silu_inputs
+from detector.quantization.equalization import ChannelStatistics, channel_ranges, equalized, silu_inputs, silu_limits
 from detector.quantization.histogram import Histogram
 from detector.quantization.ranges import WEIGHT_LEVELS, affine, fixed_ranges, only_copies, range_groups, weight_levels
 from detector.quantization.rounding import PatchMoments, round_weights
@@ -60,13 +59,13 @@ def calibrate(
             round_weights(step, moments[name], weight_levels(step, levels))
 
     quantities = {graph.outputs[name]: quantity for name, (_, quantity) in network.coder.maps.items()}
-    before_silu = set(silu_inputs(graph))
+    before_silu = silu_limits(graph, by_channel)
     ranges, damage = fixed_ranges(graph) | by_channel, Counter[str]()
     for group in groups:
         observed = {name: histograms[name] for name in group if name in histograms}
         held = {quantities[name] for name in group if name in quantities}  # several, if maps are cut from one result
         quantity = next(iter(held)) if len(held) == 1 else None
-        limits = quantity.limits if quantity else (-SILU_REACH, math.inf) if set(group) <= before_silu else None
+        limits = quantity.limits if quantity else before_silu.get(group[0]) if len(group) == 1 else None
         low, high = sum(observed.values(), Histogram()).best_range(limits)
         if quantity and quantity.is_score and limits:  # never narrowed: the next image may hold a surer object
             low, high = limits
