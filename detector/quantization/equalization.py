@@ -19,7 +19,7 @@ from detector.quantization.histogram import CLIPPING_COST, EVEN_SHARE
 SILU_REACH = 6.3  # beyond this, on either side, an int8 sigmoid is 0 or 1
 TOPS = 2 ** (torch.arange(-6, 40) / 4)  # the candidates for a channel's highest value
 DEPTHS = (1, 1 / 2, 1 / 4, 1 / 8, 1 / 16)  # and for a layer's lowest values, as a share of the highest
-WORTHWHILE = 0.5  # a layer is equalised if that removes this share of the error that is left
+WORTHWHILE = 0.1  # a layer is equalised if that removes this share of the error that is left
 
 
 @dataclass
