@@ -6,7 +6,7 @@ It shares its work folder with compare.py, and so reuses that benchmark's runs.
 import json
 from pathlib import Path
 
-from compare import FINE_TUNING, FROM_IMAGENET, our_training
+from compare import FINE_TUNING, default_training, our_training
 from harness import DETECTOR, Bench, Measured, header, parse_arguments, row
 
 GRIDBOX_EPOCHS = {"bccd": 8, "aquarium": 9}
@@ -20,49 +20,23 @@ def evaluate(bench: Bench, name: str, model: Path, dataset: str, *keys: object) 
 
 def gridbox_run(bench: Bench, dataset: str) -> tuple[Measured, float, Path]:
     keys = "head=gridbox", "backbone=resnet18", f"epochs={GRIDBOX_EPOCHS[dataset]}"
-    return bench.train(f"{dataset}-gridbox", dataset, *keys)
+    return bench.train(f"{dataset}-resnet18", dataset, *keys)
 
 
 def int8(bench: Bench) -> None:
-    def report(title: str, name: str, model: Path, *keys: object, float_map: float = 0) -> float:
+    def report(title: str, name: str, model: Path, *keys: object) -> None:
         parity = bench.export(f"{name}.tflite", model, *keys)[1]
-        before, after, file = (
-            float_map or parity["checkpoint"]["map"],
-            parity["exported"]["map"],
-            parity["file"],
-        )
-        row(
-            title,
-            f"{before:.3f}",
-            f"{after:.3f}",
-            f"{after / before:.1%}",
-            f"{file['bytes'] / 1e6:.1f}",
-            f"{file['latency_ms']:.1f}",
-        )
-        return before
+        before, after, file = parity["checkpoint"]["map"], parity["exported"]["map"], parity["file"]
+        sizes = f"{file['bytes'] / 1e6:.1f}", f"{file['latency_ms']:.1f}"
+        row(title, f"{before:.3f}", f"{after:.3f}", f"{after / before:.1%}", *sizes)
 
-    header("Data, backbone, head", "Float mAP", "int8 mAP", "Kept", "MB", "ms")
-    coco = f"data={bench.data / 'coco-val'}", f"calibration={bench.data / 'coco-calibration'}"
-    for size in (320, 640):
-        report(f"coco-val at {size}, yolov5n.pt", f"coco-{size}", bench.yolov5n, *coco, f"image_size={size}")
-    for dataset in GRIDBOX_EPOCHS:
-        report(f"{dataset}, csp_n, yolo", dataset, our_training(bench, dataset, FINE_TUNING[dataset][0])[2])
-        report(f"{dataset}, resnet18, gridbox", f"{dataset}-gridbox", gridbox_run(bench, dataset)[2])
-    mobilenets = {
-        "bccd, mobilenetv2, yolo": ("bccd-imagenet", "bccd", f"epochs={FROM_IMAGENET['bccd']}"),
-        "bccd, mobilenetv4, gridbox": (
-            "bccd-v4",
-            "bccd",
-            "head=gridbox",
-            "backbone=mobilenetv4",
-            "epochs=5",
-        ),
-    }
-    for title, (name, dataset, *keys) in mobilenets.items():
-        model = bench.train(name, dataset, *keys)[2]
-        float_map = report(title, name, model)
-        tuned = bench.train(f"{name}-qat", dataset, f"weights={model}", "qat=true", "epochs=2")[2]
-        report("the same after `qat=true`", f"{name}-qat", tuned, float_map=float_map)
+    header("Data and model", "Float mAP", "int8 mAP", "Kept", "MB", "ms")
+    coco = f"data={bench.data / 'coco-val'}", f"calibration={bench.data / 'coco-calibration'}", "image_size=320"
+    for name in ("yolo11n", "yolox-nano", "yolov5n"):
+        report(f"coco-val, `{name}`", f"coco-{name}", Path(name), *coco)
+    for dataset, (epochs, _) in FINE_TUNING.items():
+        report(f"{dataset}, from `yolo11n`", dataset, our_training(bench, dataset, epochs)[2])
+        report(f"{dataset}, the default", f"{dataset}-default", default_training(bench, dataset)[2])
 
 
 def gridbox(bench: Bench) -> None:
@@ -74,7 +48,7 @@ def gridbox(bench: Bench) -> None:
 
 def tta(bench: Bench) -> None:
     header("yolov5n.pt on coco-val at 640", "Plain", "TTA")
-    file = bench.export("coco.onnx", bench.yolov5n, f"data={bench.data / 'coco-calibration'}")[2]
+    file = bench.export("yolov5n.onnx", bench.yolov5n, f"data={bench.data / 'coco-calibration'}")[2]
     for title, model in (("checkpoint", bench.yolov5n), ("onnx", file)):
         scores = [evaluate(bench, f"coco-{title}-{on}", model, "coco-val", f"tta={on}") for on in ("false", "true")]
         row(title, *(f"{score:.4f}" for score in scores))

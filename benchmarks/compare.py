@@ -1,6 +1,6 @@
 """Time detector beside Ultralytics, on an idle machine: python benchmarks/compare.py DATA
 
-The peer is installed into a virtual environment of its own. All of it takes about an hour on two cores.
+The peer is installed into a virtual environment of its own. All of it takes about an hour and a half on two cores.
 """
 
 import shutil
@@ -15,16 +15,16 @@ PEER_REQUIREMENT = "ultralytics[export-base,export-litert]==8.4.190"
 TURNS = 3
 HERE = Path(__file__).resolve().parent
 OURS = (sys.executable, HERE / "ours.py")
-# For each dataset, the epochs of each run. The first is the model that is exported and timed.
-FINE_TUNING = {"bccd": (5,), "aquarium": (9, 29)}
-FROM_IMAGENET = {"bccd": 8, "aquarium": 20}
+# Epochs from yolo11n. The first run should take a quarter of the peer's time, and is the one that is exported.
+FINE_TUNING = {"bccd": (6, 20), "aquarium": (13, 30), "cards": (6, 20)}
+EXPORTED = ("bccd", "aquarium")
 
 
 def peer(bench: Bench, name: str, *arguments: object) -> Measured:
     python = bench.work / "peer-venv" / "bin" / "python"
     if not python.exists():
         bench.measure("peer-venv", sys.executable, "-m", "venv", python.parents[1])
-    bench.measure("peer-install", python, "-m", "pip", "install", PEER_REQUIREMENT)
+        bench.measure("peer-install", python, "-m", "pip", "install", PEER_REQUIREMENT)
     return bench.measure(f"peer-{name}", python, HERE / "peer.py", *arguments)
 
 
@@ -47,12 +47,16 @@ def peer_training(bench: Bench, dataset: str) -> Measured:
         peer_data(bench, dataset),
         bench.work / f"peer-{dataset}",
         "--weights",
-        bench.yolov5n,
+        bench.yolo11n,
     )
 
 
 def our_training(bench: Bench, dataset: str, epochs: int) -> tuple[Measured, float, Path]:
-    return bench.train(f"{dataset}-{epochs}", dataset, f"weights={bench.yolov5n}", f"epochs={epochs}")
+    return bench.train(f"{dataset}-{epochs}", dataset, "weights=yolo11n", f"epochs={epochs}")
+
+
+def default_training(bench: Bench, dataset: str) -> tuple[Measured, float, Path]:
+    return bench.train(f"{dataset}-default", dataset)
 
 
 def exports(bench: Bench, dataset: str, kind: str) -> tuple[Measured, Measured, Path, str]:
@@ -90,9 +94,10 @@ def training(bench: Bench) -> None:
         )
         their_map = bench.measure(f"peer-{dataset}-map", *OURS, "score", saved, bench.data / dataset).printed("map")
         runs = {"Peer, 30 epochs": (theirs, their_map)}
-        runs |= {f"yolov5n.pt, {epochs} epochs": our_training(bench, dataset, epochs)[:2] for epochs in lengths}
-        epochs = FROM_IMAGENET[dataset]
-        runs[f"ImageNet, {epochs} epochs"] = bench.train(f"{dataset}-imagenet", dataset, f"epochs={epochs}")[:2]
+        runs |= {f"`weights=yolo11n epochs={each}`": our_training(bench, dataset, each)[:2] for each in lengths}
+        runs["No key but `data=`"] = default_training(bench, dataset)[:2]
+        for head in ("yolo", "gridbox") if dataset == "aquarium" else ():
+            runs[f"`head={head}`"] = bench.train(f"{dataset}-{head}", dataset, f"head={head}")[:2]
         for title, (run, score) in runs.items():
             row(
                 dataset,
@@ -106,7 +111,7 @@ def training(bench: Bench) -> None:
 
 def commands(bench: Bench) -> None:
     header("Whole process", "detector", "Peer", "Ratio")
-    for dataset in FINE_TUNING:
+    for dataset in EXPORTED:
         for kind in ("onnx", "tflite"):
             ours, theirs, our_file, their_file = exports(bench, dataset, kind)
             compare(f"export {kind}, {dataset}", ours.seconds, theirs.seconds, "s")
@@ -153,11 +158,9 @@ def latency(bench: Bench) -> None:
         )
         time_both(f"{title}, checkpoint", *checkpoints, images)
 
-    # The peer's 80-class head is untrained, so it finds nothing and has nothing to merge.
-    images, coco = bench.data / "coco-calibration", bench.work / "peer-coco.pt"
-    peer(bench, "coco", "start", coco, "--weights", bench.yolov5n)
-    time_both("640 px, 80 classes, checkpoint", bench.yolov5n, coco, images, 640)
-    ours = bench.export("coco.onnx", bench.yolov5n, f"data={images}")[2]
+    images, coco = bench.data / "coco-calibration", shutil.copy(bench.yolo11n, bench.work)  # it exports beside it
+    time_both("640 px, 80 classes, checkpoint", coco, coco, images, 640)
+    ours = bench.export("coco.onnx", bench.yolo11n, f"data={images}")[2]
     theirs = peer(bench, "coco-onnx", "--size", 640, "export", coco, "", "--format", "onnx").printed("model")
     time_both("640 px, 80 classes, onnx", ours, theirs, images, 640)
 

@@ -33,14 +33,19 @@ class Bench:
     def yolov5n(self) -> Path:
         return self.data / "weights" / "yolov5n.pt"
 
+    @property
+    def yolo11n(self) -> Path:
+        return self.data / "weights" / "yolo11n.pt"
+
     def measure(self, name: str, *command: object) -> Measured:
         """Run a whole process, unless an earlier run of the benchmark already has. Its output goes to a log."""
         record, log = self.work / f"{name}.json", self.work / f"{name}.log"
         if not record.exists():
             with log.open("w") as output:
                 started = time.perf_counter()
+                environment = os.environ | {"DETECTOR_WEIGHTS": str(self.data / "weights")}
                 process = subprocess.Popen(
-                    list(map(str, command)), stdout=output, stderr=subprocess.STDOUT, cwd=self.work
+                    list(map(str, command)), stdout=output, stderr=subprocess.STDOUT, cwd=self.work, env=environment
                 )
                 _, status, usage = os.wait4(process.pid, 0)
                 seconds = time.perf_counter() - started

@@ -1,7 +1,6 @@
 """Run Ultralytics, the peer, on one piece of work, and print one JSON line.
 
-It runs in the peer's own virtual environment. The peer gets every core and the same pretrained weights as
-detector: YOLOv5nu shares its backbone and neck with YOLOv5n, so all but its head is initialised.
+It runs in the peer's own virtual environment. The peer gets every core, and starts from its own COCO weights.
 """
 
 import argparse
@@ -13,7 +12,7 @@ from pathlib import Path
 
 STARTED = time.perf_counter()
 CORES = len(os.sched_getaffinity(0))
-os.environ.update(OMP_NUM_THREADS=str(CORES), YOLO_OFFLINE="1", YOLO_AUTOINSTALL="false")
+os.environ.update(OMP_NUM_THREADS=str(CORES), YOLO_OFFLINE="1", YOLO_AUTOINSTALL="false", ORT_DISABLE_TELEMETRY="1")
 
 import torch  # noqa: E402
 
@@ -27,30 +26,10 @@ ultralytics.utils.NUM_THREADS = CORES
 from ultralytics import YOLO  # noqa: E402
 
 
-def yolov5_state(path: Path) -> dict[str, torch.Tensor]:
-    """Read a YOLOv5 release file without its code: its own classes become empty modules."""
-    names = torch.serialization.get_unsafe_globals_in_checkpoint(path)
-    layers = [name for name in names if name.startswith(("models.", "torch.nn.modules."))]
-    stand_ins = [(type("StandIn", (torch.nn.Module,), {}), name) for name in layers]
-    with torch.serialization.safe_globals(stand_ins):
-        return torch.load(path, weights_only=True)["model"].float().state_dict()
-
-
-def start(args: argparse.Namespace) -> dict[str, object]:
-    """Write the peer's YOLOv5nu, with every tensor that it shares with the YOLOv5 file."""
-    model = YOLO("yolov5n.yaml").model
-    own = model.state_dict()
-    model.load_state_dict({k: v for k, v in yolov5_state(args.weights).items() if k in own}, strict=False)
-    torch.save({"model": model, "train_args": {}}, args.out)
-    return {"model": str(args.out)}
-
-
 def train(args: argparse.Namespace) -> dict[str, object]:
     out = args.out.resolve()
-    out.mkdir(parents=True, exist_ok=True)
-    model = YOLO(start(argparse.Namespace(weights=args.weights, out=out / "initial.pt"))["model"])
-    model.train(
-        data=args.data, epochs=args.epochs, imgsz=args.size, batch=16, cache="ram", device="cpu",
+    YOLO(args.weights).train(
+        data=args.data, epochs=args.epochs, imgsz=args.size, batch=16, cache="ram", device=args.device,
         plots=False, project=out.parent, name=out.name, exist_ok=True,
     )  # fmt: skip
     return {"model": str(out / "weights/best.pt")}
@@ -83,16 +62,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--size", type=int, default=320)
     commands = parser.add_subparsers(required=True)
-    command = commands.add_parser("start")
-    command.set_defaults(run=start)
-    command.add_argument("out", type=Path)
-    command.add_argument("--weights", type=Path)
     command = commands.add_parser("train")
     command.set_defaults(run=train)
     command.add_argument("data")
     command.add_argument("out", type=Path)
     command.add_argument("--weights", type=Path)
     command.add_argument("--epochs", type=int, default=30)
+    command.add_argument("--device", default="cpu")
     command = commands.add_parser("export")
     command.set_defaults(run=export)
     command.add_argument("model")

@@ -9,7 +9,6 @@ from dataclasses import replace
 import cv2
 import numpy as np
 from accuracy import evaluate
-from compare import FINE_TUNING
 from harness import Bench, header, parse_arguments, row
 
 COPIES: dict[str, tuple[str, Callable[[np.ndarray], np.ndarray]]] = {
@@ -38,7 +37,7 @@ def thermal(bench: Bench) -> None:
     scores = {}
     for kind in COPIES:
         dataset = write_copy(bench, kind)
-        keys = f"weights={bench.yolov5n}", f"epochs={FINE_TUNING['bccd'][0]}"
+        keys = f"weights={bench.yolov5n}", "epochs=5"
         _, scores[kind], model = copies.train(f"{dataset}-run", dataset, *keys)
         int8 = evaluate(copies, f"{dataset}-int8", copies.export(f"{dataset}.tflite", model)[2], dataset)
         shares = f"{scores[kind] / scores['grey']:.1%}", f"{int8 / scores[kind]:.1%}"
