@@ -49,10 +49,7 @@ def export(**keys: Unpack[ExportKeys]) -> "ExportedFile":
         blueprint = draw_blueprint(settings, checkpoint.card, bool(checkpoint.description.ranges))
         calibrates = blueprint.precision == "int8" and not checkpoint.description.ranges
         needs_images = calibrates or settings.parity.enabled or settings.sample or settings.thresholds == "auto"
-        if config["data"] and not needs_images:
-            raise InputError(
-                "data= would have no effect: this export calibrates nothing and checks no parity. Leave it out."
-            )
+        needs_images |= config["data"] is not None  # so that a wrong one is reported
         images = _images(config, settings.calibration, checkpoint) if needs_images else ExportImages((), ())
         exported = export_checkpoint(settings, checkpoint, blueprint, images, converter)
     say(f"Wrote {', '.join(map(str, [exported.path, *exported.companions]))}")

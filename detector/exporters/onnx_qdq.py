@@ -1,5 +1,7 @@
 """int8 in ONNX's QDQ form: integer weights, and a QuantizeLinear and a DequantizeLinear at each range."""
 
+from typing import Any
+
 import numpy as np
 import torch
 
@@ -39,15 +41,17 @@ def lower_symmetric(graph: Graph, ranges: Ranges, levels: int, ops: OnnxOps, ima
     """As TensorRT takes it: zero points of 0, biases in float, and rounding only of what a convolution reads.
 
     TensorRT fuses each convolution with its activation, so what lies between them need not be rounded.
+    Depthwise convolutions stay in float: they do little of the work, and lose most from half a range going unused.
     """
+    in_int8 = {name for name, step in graph.steps.items() if isinstance(step, Convolution) and step.weight.shape[1] > 1}
 
     def rounded(name: str, values: Value) -> Value:
-        if not any(isinstance(graph.steps.get(each), Convolution) for each in graph.consumers[name]):
+        if in_int8.isdisjoint(graph.consumers[name]):
             return values
         return _round(ops, values, max(map(abs, ranges[name])) / 127, np.int8(0))
 
-    def execute(name: str, step: Operator) -> Value:
-        if isinstance(step, Convolution):
+    def execute(name: str, step: Any) -> Value:
+        if name in in_int8:
             scales = _weight_scales(step, levels)
             step.weight = _by_channel(ops, np.round(step.weight / scales).astype(np.int8), scales.ravel())
         return rounded(name, step.in_onnx(ops))

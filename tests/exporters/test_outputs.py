@@ -10,16 +10,12 @@ import pytest
 import detector
 from detector.exporters import run
 from detector.exporters.companions import beside
-from detector.models.checkpoint import Description, write_checkpoint
-from tests.support import untrained
+from tests.exporters.writing import untrained_checkpoint
 
 
 @pytest.fixture(scope="module")
 def model(tmp_path_factory):
-    network, card, _ = untrained("gridbox")
-    path = tmp_path_factory.mktemp("model") / "model.ckpt"
-    write_checkpoint(path, card, Description(network.architecture), network)
-    return path
+    return untrained_checkpoint(tmp_path_factory.mktemp("model"), "gridbox")
 
 
 @pytest.fixture
@@ -57,6 +53,13 @@ def test_an_export_that_no_ledger_lists_is_known_by_its_card(export, tmp_path):
     shutil.rmtree(tmp_path / ".detector")
     export(out=tmp_path / "model.onnx", image_size=32)
     assert "infer-dims=3;32;32" in beside(tmp_path / "model.onnx", "nvinfer.txt").read_text()
+
+
+def test_frigates_files_are_known_without_a_ledger_too(export, tmp_path):
+    export(out=tmp_path / "model.onnx", target="frigate", image_size=64)
+    shutil.rmtree(tmp_path / ".detector")
+    export(out=tmp_path / "model.onnx", target="raw")
+    assert list(files_in(tmp_path)) == ["model.onnx"]
 
 
 def test_an_export_of_the_first_release_is_replaced(export, released, tmp_path):
@@ -105,16 +108,23 @@ def test_a_full_disk_is_a_message_and_leaves_the_earlier_export_whole(export, tm
     assert files_in(tmp_path) == before
 
 
+def test_data_is_read_even_where_nothing_needs_it(export, tmp_path, few_shapes):
+    with pytest.raises(detector.InputError, match="photos"):
+        export(out=tmp_path, data="photos")
+    assert export(out=tmp_path, data=few_shapes).path.exists()
+
+
 @pytest.mark.parametrize(
     ("keys", "refused"),
     [
         ({"format": "tflite", "opset": 17}, "opset"),
         ({"target": "detections", "dynamic": True}, "dynamic"),
+        ({"target": "frigate", "dynamic": True}, "dynamic"),
+        ({"symmetric": True}, "symmetric"),
         ({"confidence": 0}, "confidence"),
         ({"calibration": "photos"}, "calibration"),
         ({"precision": "fp16", "calibration_images": 32}, "calibration_images"),
         ({"precision": "int8", "input_type": "uint8"}, "input_type"),
-        ({"data": "photos"}, "data"),
     ],
 )
 def test_a_key_without_effect_is_refused(export, tmp_path, keys, refused):

@@ -2,6 +2,7 @@
 
 import ast
 import configparser
+import shlex
 
 import cv2
 import numpy as np
@@ -12,27 +13,14 @@ from ai_edge_litert.interpreter import Interpreter
 
 import detector
 from detector.core.images import read_image
-from detector.core.placement import Placement
 from detector.exporters.companions import beside
 from tests.exporters import writing
-from tests.support import OWN_HEADS, assert_same_detections, detections, recall, untrained, val_samples
-
-
-def invoke(path, tensor):
-    interpreter = Interpreter(str(path))
-    interpreter.allocate_tensors()
-    interpreter.set_tensor(interpreter.get_input_details()[0]["index"], tensor)
-    interpreter.invoke()
-    return [interpreter.get_tensor(each["index"]) for each in interpreter.get_output_details()]
+from tests.exporters.reading import canvas_of, invoke
+from tests.support import ALL_HEADS, OWN_HEADS, assert_same_detections, detections, recall, untrained, val_samples
 
 
 def stretched(sample):
     return cv2.resize(read_image(sample.path), (128, 96))[None]
-
-
-def canvas_of(path, model):
-    pixels = read_image(path)
-    return Placement.fit(pixels.shape[:2], model.image_size, model.card.resize).paint(pixels)
 
 
 def peoplenet_decode(coverage, distances, sample):
@@ -127,6 +115,29 @@ def test_opencv_runs_the_yolov5_file_at_the_opset_asked_for(exported, trained, v
     assert_same_detections(found, model.predict(canvas, merge="none"), 0.05, 1e-3)
 
 
+@pytest.mark.parametrize("head", ALL_HEADS)
+def test_opencv_runs_the_yolov8_file_of_any_head(exported, trained, val_images, head):
+    path, model = exported(head, "onnx", target="yolov8", parity=False).path, detector.load(trained(head))
+    metadata = {each.key: each.value for each in onnx.load(path).metadata_props}
+    assert (metadata["task"], ast.literal_eval(metadata["imgsz"])) == ("detect", [96, 128])
+
+    network, canvas = cv2.dnn.readNetFromONNX(str(path)), canvas_of(val_images[0], model)
+    network.setInput(cv2.dnn.blobFromImage(canvas, 1 / 255), "images")
+    rows = network.forward("output0")[0].T
+    passing, class_ids = np.nonzero(rows[:, 4:] >= 0.1)
+    centre, half = rows[passing, :2], rows[passing, 2:4] / 2
+    boxes = np.hstack([centre - half, centre + half]).clip(0, [128, 96] * 2)
+    expected = model.predict(canvas, merge="none", confidence=0.1)
+    assert len(expected) > 0 and rows.shape[1] == 4 + 3
+    assert_same_detections(detections(boxes, rows[passing, 4 + class_ids], class_ids), expected, 0.05, 1e-3)
+    assert_same_detections(detector.load(path).predict(canvas, merge="none", confidence=0.1), expected, 0.05, 1e-3)
+
+
+def test_each_heads_default_onnx_target(exported):
+    defaults = {head: exported(head, "onnx").parity["target"] for head in ALL_HEADS}
+    assert defaults == {"yolo": "yolov5", "gridbox": "deepstream", "yolox": "yolov8", "yolov8": "yolov8", "toy": "raw"}
+
+
 def test_an_opset_that_cannot_be_written_is_an_error_and_no_file(trained, tmp_path):
     with pytest.raises(detector.InputError, match="opset=12"):
         detector.export(model=trained("yolo"), precision="int8", opset=12, out=tmp_path / "model.onnx")
@@ -145,7 +156,7 @@ def test_a_dynamic_file_takes_any_batch_and_size(exported, trained, val_images, 
 @pytest.mark.parametrize(
     ("head", "file_format"), [*((head, "onnx") for head in OWN_HEADS), ("gridbox", "tflite"), ("yolov8", "tflite")]
 )
-def test_frigate_reads_the_boxes_that_our_runtime_finds(exported, val_images, head, file_format):
+def test_a_file_with_nms_gives_the_boxes_that_our_runtime_finds(exported, val_images, head, file_format):
     path, model = (
         exported(head, file_format, target="detections").path,
         detector.load(exported(head, file_format)),
@@ -177,4 +188,32 @@ def test_uint8_input_and_a_sample_to_check_a_device(exported):
 
 def test_a_target_says_what_it_needs(trained):
     with pytest.raises(detector.InputError, match="needs a head with coverage and distances maps"):
-        detector.export(model=trained("yolo"), target="deepstream")
+        detector.export(model=trained("yolo"), target="peoplenet")
+    with pytest.raises(detector.InputError, match=r"needs format=onnx.*choose from: raw, detections, frigate"):
+        detector.export(model=trained("yolo"), target="deepstream", format="tflite")
+
+
+@pytest.mark.parametrize("key", ["format", "target"])
+@pytest.mark.parametrize(
+    ("name", "command"),
+    [("edgetpu", "edgetpu_compiler"), ("tensorrt", "trtexec"), ("engine", "trtexec"), ("openvino", "ovc")],
+)
+def test_another_programs_format_is_answered_with_two_commands(key, name, command):
+    with pytest.raises(detector.InputError, match=r"Choose from: (onnx, tflite|raw, yolov8)") as error:
+        detector.export(model="my model.ckpt", **{key: name})
+    ours, theirs = map(shlex.split, str(error.value).splitlines()[1:])
+    assert ours[:3] == ["detector", "export", "model=my model.ckpt"] and theirs[0] == command
+    assert ours[-1].removeprefix("out=") in " ".join(theirs)
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({"format": "coreml"}, "Choose from: onnx, tflite"),
+        ({"format": "frigate"}, "Did you mean target=frigate"),
+        ({"target": "yolo8"}, "Did you mean 'yolov8'.*deepstream, frigate"),
+    ],
+)
+def test_a_wrong_name_lists_the_choices(keys, message):
+    with pytest.raises(detector.InputError, match=message):
+        detector.export(model="model.ckpt", **keys)
