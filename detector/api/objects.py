@@ -9,7 +9,7 @@ from typing import Any
 from hydra.errors import HydraException
 from hydra.utils import get_object, instantiate
 
-from detector.api.config import escaped
+from detector.api.layers import escaped
 from detector.core.checking import checked
 from detector.core.console import warn
 from detector.core.errors import InputError, first_line
@@ -54,13 +54,15 @@ def without_lost_objects(saved: Config, given: Config) -> Config:
     saved = {key: value for key, value in saved.items() if key not in OBJECT_KEYS or key not in given}
     if _OBJECT in repr(saved.get("transform")):
         raise InputError("That run's transform was a Python object. Give it again: detector.train(..., transform=...)")
+    if _OBJECT in repr(saved.get("callbacks")):
+        del saved["callbacks"]
+        _warn_of_lost("callbacks")
     trainer = checked(saved.get("trainer", {}), Config, "trainer")
-    for section, key in [(saved, "callbacks"), *((trainer, key) for key in trainer)]:
-        if _OBJECT in repr(section.get(key)):
-            del section[key]
-            if key not in given.get("trainer", ()):
-                warn(f"That run had Python objects as its {key}, which are left out until you give them again.")
-    return saved | {"trainer": trainer}
+    lost = [key for key, value in trainer.items() if _OBJECT in repr(value)]
+    for key in lost:
+        if key not in given.get("trainer", ()):
+            _warn_of_lost(key)
+    return saved | {"trainer": {key: value for key, value in trainer.items() if key not in lost}}
 
 
 def require_approved(saved: Config, file: Path) -> None:
@@ -73,7 +75,12 @@ def require_approved(saved: Config, file: Path) -> None:
             )
 
 
+def _warn_of_lost(key: str) -> None:
+    warn(f"That run had Python objects as its {key}, which are left out until you give them again.")
+
+
 def _approval(value: object) -> Path | None:
+    """The file whose existence shows that the user has run these entries. None if they name no code."""
     text = json.dumps(without_objects(value))
     names_code = "_target_" in text or isinstance(value, str)
     return cache_folder() / "approved" / hashlib.sha256(text.encode()).hexdigest() if names_code else None

@@ -130,6 +130,11 @@ def test_a_mistake_in_an_experiment_is_named(experiment, text, message):
         detector.train(**experiment(text))
 
 
+def test_a_typed_key_does_not_hide_an_experiments_lone_value_for_its_section(experiment):
+    with pytest.raises(InputError, match="augment is a section"):
+        config_of(**experiment("augment: false"), augment={"hue": 0})
+
+
 def test_an_experiment_may_use_lightnings_name_for_epochs(experiment):
     keys = experiment("trainer: {max_epochs: 7}")
     assert (config_of(**keys)["epochs"], config_of(**keys, epochs=2)["epochs"]) == (7, 2)
