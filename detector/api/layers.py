@@ -65,7 +65,9 @@ def merge(command: str, groups: Collection[str], folders: list[Path], layers: Se
         overrides.append(f"{'' if group in groups else '+'}{group}={_spelled(name)}")
     python_values = {}
     for path, value in leaves(typed.values):
-        if all(re.fullmatch(r"[a-zA-Z_]\w*", str(key), re.ASCII) for key in path) and (text := _spelled(value)):
+        # Hydra's grammar has no room for most class names, and it would take callbacks=null for a choice of file.
+        is_a_key = all(re.fullmatch(r"[a-zA-Z_]\w*", str(key), re.ASCII) for key in path)
+        if is_a_key and ".".join(path) not in groups and (text := _spelled(value)):
             overrides.append(f"++{'.'.join(path)}={text}")
         else:
             python_values[path] = value

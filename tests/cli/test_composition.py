@@ -198,6 +198,10 @@ def test_a_resume_runs_only_targets_that_the_user_has_given(saved_run, tmp_path,
     assert config_of(resume=run)["callbacks"] == [TIMER]
 
 
+def test_null_takes_the_callbacks_out_of_a_repeated_run(saved_run):
+    assert config_of(config=saved_run(callbacks=[TIMER]), callbacks=None)["callbacks"] is None
+
+
 def test_a_python_transform_is_saved_by_name_and_must_be_given_again(saved_run, capsys):
     config = config_of(transform=(blur := Blur()), callbacks=[Blur()])
     assert config["transform"] is blur
