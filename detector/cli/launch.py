@@ -43,7 +43,7 @@ def launch(command: str, arguments: Sequence[str]) -> None:
         sweep.sweep(command, texts)
     else:
         np.empty(LARGE_BLOCK, np.uint8)
-        sweep.report(command, getattr(detector, command)(**_keys(texts)))
+        sweep.leave_figures(command, getattr(detector, command)(**_keys(texts)))
 
 
 def _keys(texts: dict[str, str]) -> dict[str, object]:

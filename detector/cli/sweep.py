@@ -50,7 +50,7 @@ def sweep(command: str, texts: dict[str, str]) -> None:
         for number, run in enumerate(runs):
             say(f"\nRun {number} ({number + 1} of {len(runs)}): {' '.join(f'{key}={run[key]}' for key in swept)}")
             folder = {} if command == "benchmark" else {"out": str(outputs.folder.absolute() / str(number))}
-            status, figures = _launch(command, run | folder)
+            status, figures = _run_in_a_process(command, run | folder)
             outcome = {0: "done", INTERRUPTED: "interrupted"}.get(status, f"failed ({status})")
             rows.append({"run": number} | {key: run[key] for key in swept} | {"status": outcome} | figures)
             statuses.append(status)
@@ -68,7 +68,7 @@ def sweep(command: str, texts: dict[str, str]) -> None:
         raise error
 
 
-def report(command: str, result: Any) -> None:
+def leave_figures(command: str, result: Any) -> None:
     """In a run of a sweep, hand its figures to the table."""
     if file := os.environ.get(RESULT_FILE):
         Path(file).write_text(json.dumps(_figures(command, result)))
@@ -88,7 +88,7 @@ def _figures(command: str, result: Any) -> dict[str, object]:
             return {"images": sum(map(len, result.dataset.splits.values())), "warnings": len(result.warnings)}
 
 
-def _launch(command: str, texts: dict[str, str]) -> tuple[int, dict[str, object]]:
+def _run_in_a_process(command: str, texts: dict[str, str]) -> tuple[int, dict[str, object]]:
     """The run's exit status and figures. After Ctrl-C or SIGTERM, it is given the time to save its work."""
     words = [sys.executable, "-P", "-m", "detector", command, *(f"{key}={text}" for key, text in texts.items())]
     stopped = []

@@ -1,5 +1,6 @@
-"""Where detector's own files lie, and how a folder is made."""
+"""Where detector's own files lie, and small jobs on files and folders."""
 
+import hashlib
 import os
 from pathlib import Path
 
@@ -12,6 +13,11 @@ CONFIGS = PACKAGE / "configs" if (PACKAGE / "configs").is_dir() else PACKAGE.par
 
 def cache_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "detector"
+
+
+def sha256_of(file: Path) -> str:
+    with file.open("rb") as content:
+        return hashlib.file_digest(content, "sha256").hexdigest()
 
 
 def make_folder(folder: Path) -> Path:

@@ -1,10 +1,11 @@
 """The record of what detector has written in a folder, by which it tells its own files from the user's."""
 
-import hashlib
 import json
 from collections import defaultdict
 from pathlib import Path
 from typing import NamedTuple
+
+from detector.core.files import sha256_of
 
 OWN_FOLDER = ".detector"
 
@@ -27,10 +28,10 @@ class Ledger:
     def record(self, path: Path, content: Path) -> None:
         """Note that `path` is about to get the bytes of the file `content`."""
         status = content.stat()
-        line = json.dumps([self._name(path), status.st_size, status.st_mtime_ns, _sha256(content)])
+        line = json.dumps([self._name(path), status.st_size, status.st_mtime_ns, sha256_of(content)])
         self._file.parent.mkdir(exist_ok=True)
         with self._file.open("a", encoding="ascii") as file:
-            file.write(f"\n{line}")  # a line that a full disk cut short then spoils no other
+            file.write(f"\n{line}")  # the break comes first, in case a full disk cut the last line short
 
     def lists(self, path: Path) -> bool:
         return bool(self._entries_of(path))
@@ -44,7 +45,7 @@ class Ledger:
         entries = [entry for entry in entries if entry.size == status.st_size]
         if trust_times and any(entry.modified_ns == status.st_mtime_ns for entry in entries):
             return True
-        return bool(entries) and _sha256(path) in {entry.sha256 for entry in entries}
+        return bool(entries) and sha256_of(path) in {entry.sha256 for entry in entries}
 
     def _entries_of(self, path: Path) -> list[Entry]:
         if self._file.is_file() and self._file.stat().st_size > self._bytes_read:
@@ -66,8 +67,3 @@ class Ledger:
 
     def _name(self, path: Path) -> str:
         return path.relative_to(self.folder).as_posix()
-
-
-def _sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -29,7 +29,7 @@ class Findings:
         self.warnings[kind].append(str(case))
 
     def doubt(self, problem: str, remedy: str, may_be_right: bool = False) -> None:
-        """Labels that look misread. `may_be_right` is for a remedy that has no key to say that they are not."""
+        """Labels that look misread. With `may_be_right`, the message also says how to take them as they are."""
         if self.accepts_doubts:
             self.notes.append(f"Accepted: {problem}")
         else:

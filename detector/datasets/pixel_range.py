@@ -1,5 +1,6 @@
 """The range of values in which a dataset of thermal, 12-bit or other deep images has its content."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -19,7 +20,7 @@ ODD_IMAGES = 0.01  # the share of images at each end that may fall outside, such
 def fit_pixel_range(samples: Sequence[Sample]) -> PixelRange | None:
     """A range that holds the images' values and their objects', however small. None for 8-bit images."""
     spans, dtypes = [], set()
-    for sample in samples[:: -(-len(samples) // MOST_IMAGES) or 1]:
+    for sample in samples[:: math.ceil(len(samples) / MOST_IMAGES) or 1]:
         try:
             pixels = read_deep(sample.path)
         except InputError:

@@ -12,6 +12,7 @@ from detector.core.errors import InputError, require_choice
 from detector.runtime.postprocessing.tta import FLIPS, SCALES, Flip, Scale, View
 
 DEFAULT_CONFIDENCE = 0.25
+ABOVE_ANY_SCORE = 2.0
 NO_LIMIT = 1 << 40
 Value = TypeVar("Value")
 
@@ -55,7 +56,7 @@ class Plan:
         thresholds = np.array(_by_class(options.confidence, names, defaults), np.float32)
         if options.classes is not None:
             wanted = [_class_id(name, names) for name in options.classes]
-            thresholds[np.isin(np.arange(len(names)), wanted, invert=True)] = 2
+            thresholds[np.isin(np.arange(len(names)), wanted, invert=True)] = ABOVE_ANY_SCORE
 
         methods = _by_class(options.merge, names, [card.merging.method] * len(names))
         given = {key: getattr(options, key) for key in ("iou", "eps", "min_coverage", "max_detections")}

@@ -1,7 +1,6 @@
 """A published detector's file: from the user's own folder, from the cache, or downloaded into the cache once."""
 
 import functools
-import hashlib
 import os
 from http.client import HTTPException
 from pathlib import Path
@@ -11,10 +10,10 @@ from filelock import FileLock
 
 from detector.core.console import progress_bar, say
 from detector.core.errors import InputError, first_line
-from detector.core.files import cache_folder
+from detector.core.files import cache_folder, sha256_of
 from detector.zoo.catalogue import Published
 
-OWN_FOLDER, MIRROR = "DETECTOR_WEIGHTS", "DETECTOR_MIRROR"  # environment variables
+WEIGHTS_ENV, MIRROR_ENV = "DETECTOR_WEIGHTS", "DETECTOR_MIRROR"
 RELEASES = "https://github.com"
 TIMEOUT = 8  # seconds of silence, while connecting or reading
 CHUNK = 1 << 16
@@ -24,7 +23,7 @@ def fetch(model: Published) -> Path:
     _say_licence_once(model)
     if file := on_disk(model):
         return file
-    file, url = _cached(model), f"{os.environ.get(MIRROR, RELEASES).rstrip('/')}/{model.address}"
+    file, url = _cached(model), f"{os.environ.get(MIRROR_ENV, RELEASES).rstrip('/')}/{model.address}"
     try:
         file.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(f"{file}.lock"):
@@ -33,17 +32,17 @@ def fetch(model: Published) -> Path:
     except (OSError, HTTPException, ValueError) as error:
         raise InputError(
             f"Could not download {url}: {first_line(error)}\n"
-            f"Try again, or put {model.file_name} in a folder and name that in the environment variable {OWN_FOLDER}."
+            f"Try again, or put {model.file_name} in a folder and name that in the environment variable {WEIGHTS_ENV}."
         ) from None
     return file
 
 
 def on_disk(model: Published) -> Path | None:
     """The user's own files are taken as they are. A cached one counts only while it is intact."""
-    if (folder := os.environ.get(OWN_FOLDER)) and (own := Path(folder, model.file_name).expanduser()).is_file():
+    if (folder := os.environ.get(WEIGHTS_ENV)) and (own := Path(folder, model.file_name).expanduser()).is_file():
         return own
     cached = _cached(model)
-    return cached if cached.is_file() and _sha256(cached) == model.sha256 else None
+    return cached if cached.is_file() and sha256_of(cached) == model.sha256 else None
 
 
 @functools.cache
@@ -65,13 +64,8 @@ def _download(url: str, file: Path, sha256: str) -> None:
             while chunk := response.read(CHUNK):
                 output.write(chunk)
                 bar.update(task, completed=output.tell() >> 10)
-        if _sha256(draft) != sha256:
+        if sha256_of(draft) != sha256:
             raise ValueError("what arrived is not the published file, as its SHA-256 differs.")
         draft.replace(file)
     finally:
         draft.unlink(missing_ok=True)
-
-
-def _sha256(file: Path) -> str:
-    with file.open("rb") as content:
-        return hashlib.file_digest(content, "sha256").hexdigest()

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from detector.core import boxes as box_maths
+from detector.core import boxes as geometry
 from detector.datasets.assembly.box_table import BoxTable
 from detector.datasets.findings import Findings, is_most
 from detector.datasets.parsing.box_formats import BOX_FORMATS
@@ -24,7 +24,7 @@ def repair_boxes(table: BoxTable, findings: Findings) -> tuple[np.ndarray, np.nd
     ordered = np.hstack([np.minimum(first, second), np.maximum(first, second)])
     corners = np.clip(ordered, 0, table.limits).astype(np.float32)
     had_size = (first != second).all(axis=1)
-    kept = box_maths.areas(corners) > 0
+    kept = geometry.areas(corners) > 0
     overhangs = ((ordered < -UNREPORTED_OVERHANG) | (ordered > table.limits + UNREPORTED_OVERHANG)).any(axis=1)
     for kind, affected in [
         ("Boxes of no size, dropped", ~had_size),
@@ -37,11 +37,11 @@ def repair_boxes(table: BoxTable, findings: Findings) -> tuple[np.ndarray, np.nd
     return corners, kept
 
 
-def doubt_misread_boxes(table: BoxTable, box_format: str | None, is_chosen: bool, findings: Findings) -> None:
+def doubt_misread_boxes(table: BoxTable, box_format: str | None, is_users_format: bool, findings: Findings) -> None:
     """`box_format` is the one that the boxes were read in, if their format allows for any other."""
-    for rows in _scopes(table):
+    for rows in _whole_and_parts(table):
         doubt = None
-        if box_format and not is_chosen:
+        if box_format and not is_users_format:
             doubt = _format_doubt(table, rows, box_format) or _area_doubt(table, rows, box_format)
         if doubt := doubt or _repair_doubt(table, rows):
             return findings.doubt(*doubt, may_be_right=True)
@@ -50,7 +50,7 @@ def doubt_misread_boxes(table: BoxTable, box_format: str | None, is_chosen: bool
 
 def doubt_marks(table: BoxTable, is_object: np.ndarray, findings: Findings) -> None:
     """A crowd or a difficult object is the exception."""
-    for rows in _scopes(table):
+    for rows in _whole_and_parts(table):
         objects = rows[is_object[rows]]
         marked = objects[table.marked[objects]]
         if is_most(len(marked), len(objects)):
@@ -62,7 +62,7 @@ def doubt_marks(table: BoxTable, is_object: np.ndarray, findings: Findings) -> N
     return None
 
 
-def _scopes(table: BoxTable) -> Iterator[np.ndarray]:
+def _whole_and_parts(table: BoxTable) -> Iterator[np.ndarray]:
     """The rows of the whole dataset, and then those of each part that is large enough to judge."""
     yield np.arange(len(table.boxes))
     yield from (rows for rows in table.parts if SMALLEST_PART <= len(rows) < len(table.boxes))
@@ -106,7 +106,7 @@ def _area_doubt(table: BoxTable, rows: np.ndarray, box_format: str) -> Doubt | N
         return None
     written, stated = table.written[rows], table.stated_areas[rows]
     as_read, as_corners = (
-        np.isclose(box_maths.areas(corners), stated, rtol=0.01)
+        np.isclose(geometry.areas(corners), stated, rtol=0.01)
         for corners in (written, _reread(written, box_format, "xyxy"))
     )
     telling = rows[as_corners & ~as_read]
@@ -120,7 +120,7 @@ def _area_doubt(table: BoxTable, rows: np.ndarray, box_format: str) -> Doubt | N
 
 def _faults(corners: np.ndarray, limits: np.ndarray, allowed_overhang: float = 0) -> np.ndarray:
     """(3, N): which boxes are reversed, which are empty, and which overhang by more than this share of their side."""
-    sizes = box_maths.sizes(corners)
+    sizes = geometry.sizes(corners)
     overhang = np.maximum(-corners[:, :2], corners[:, 2:] - limits[:, 2:])
     overhangs = overhang > np.maximum(allowed_overhang * sizes, CLEAR_OVERHANG)
     return np.stack([sizes < 0, sizes == 0, overhangs]).max(axis=2)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from detector.core import boxes as box_maths
+from detector.core import boxes as geometry
 from detector.core.errors import InputError
 from detector.core.images import Header, read_header
 from detector.datasets.assembly.box_table import BoxTable
@@ -98,7 +98,7 @@ def _samples(
     ignored = (table.marked & (keys.crowd_boxes != "objects")) | (class_ids == EVERY_CLASS)
     corners, kept = repair_boxes(table, findings)
     corners, class_ids, ignored, stated = corners[kept], class_ids[kept], ignored[kept], table.stated_areas[kept]
-    areas = np.where(stated > 0, stated, box_maths.areas(corners)) if (stated > 0).any() else None
+    areas = np.where(stated > 0, stated, geometry.areas(corners)) if (stated > 0).any() else None
 
     bounds = np.searchsorted(table.owners[kept], np.arange(len(sizes) + 1)).tolist()
     return [

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from detector.core import boxes as box_maths
+from detector.core import boxes as geometry
 from detector.core import console
 from detector.datasets.dataset import Dataset, Sample
 
@@ -38,7 +38,7 @@ def show_box_sizes(dataset: Dataset, image_size: tuple[int, int]) -> None:
     height, width = image_size
     sides = np.concatenate(
         [
-            box_maths.sizes(sample.boxes[~sample.ignored]).min(axis=1)
+            geometry.sizes(sample.boxes[~sample.ignored]).min(axis=1)
             * min(height / sample.height, width / sample.width)
             for sample in dataset.samples
         ]

@@ -1,6 +1,5 @@
 """Knowing an image by its content, whatever its name and wherever it lies."""
 
-import hashlib
 from collections.abc import Sequence
 
 import cv2
@@ -8,6 +7,7 @@ import numpy as np
 
 from detector.core import console
 from detector.core.errors import InputError
+from detector.core.files import sha256_of
 from detector.core.images import MAX_PIXELS, read_reduced
 from detector.core.parallel import core_count, map_ahead
 from detector.datasets.dataset import Sample
@@ -48,9 +48,7 @@ def _fingerprint_or_error(sample: Sample) -> Fingerprint | str:
         pixels, _ = read_reduced(sample.path, lambda height, width: DECODED_SIDE / min(height, width))
     except InputError as error:
         return str(error)
-    with sample.path.open("rb") as file:
-        digest = hashlib.file_digest(file, "sha256").digest()
-    return int.from_bytes(digest[:8]), _look(pixels)
+    return int(sha256_of(sample.path)[:16], 16), _look(pixels)
 
 
 def _look(pixels: np.ndarray) -> np.ndarray:

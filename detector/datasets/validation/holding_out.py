@@ -9,7 +9,7 @@ from detector.datasets.validation.lineage import RANKS, Lineage, Side, ranks
 
 BACKGROUND = -1
 VALIDATION_SHARE, LEAST_SHARE, GREATEST_SHARE = 0.2, 0.05, 0.5
-ONE_SCENE_SHARE = 0.75  # a group of this much of the dataset is cut in two, since nothing else would stand for it
+ONE_SCENE_SHARE = 0.75  # a group with more of the dataset than this is cut in two, so that it is validated too
 WIDEST_GAP, STILL_CAMERA_GAP = 0.25, 0.1  # shares of the training images
 
 
@@ -37,15 +37,15 @@ def draw_sides(prints: np.ndarray, classes: np.ndarray, lineage: Lineage) -> np.
     return sides
 
 
-def _cut(chosen: np.ndarray, groups: np.ndarray, classes: np.ndarray, sides: np.ndarray) -> None:
+def _cut(is_cut: np.ndarray, groups: np.ndarray, classes: np.ndarray, sides: np.ndarray) -> None:
     """Move the last fifth of each group to validation, class by class, since files are often sorted by class."""
     runs = defaultdict(list)
-    for index in np.flatnonzero(chosen).tolist():
+    for index in np.flatnonzero(is_cut).tolist():
         runs[groups[index], classes[index]].append(index)
-    sides[chosen] = Side.TRAIN
+    sides[is_cut] = Side.TRAIN
     for run in runs.values():
         sides[run[round((1 - VALIDATION_SHARE) * len(run)) :]] = Side.VAL
-    with_objects = np.flatnonzero(chosen & (classes != BACKGROUND))
+    with_objects = np.flatnonzero(is_cut & (classes != BACKGROUND))
     if len(with_objects) > 1 and Side.VAL not in sides[with_objects]:
         sides[with_objects[-1]] = Side.VAL
 

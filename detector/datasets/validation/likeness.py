@@ -19,14 +19,14 @@ BUCKET_SIZE, PARTITIONS = 1024, 8
 
 
 def nearest(looks: np.ndarray, among: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
-    """For each look, the distance and index of the nearest one among others, or else among its fellows."""
+    """For each look, the distance and index of the nearest one among others, or else among the other `looks`."""
     points = _unit(looks if among is None else np.concatenate([looks, among]))
-    first = 0 if among is None else len(looks)
+    among_start = 0 if among is None else len(looks)
     distances, indices = np.full(len(looks), np.inf), np.zeros(len(looks), int)
-    if not len(looks) or first == len(points):
+    if not len(looks) or among_start == len(points):
         return distances, indices
     for bucket in _buckets(points):
-        rows, columns = bucket[bucket < len(looks)], bucket[bucket >= first]
+        rows, columns = bucket[bucket < len(looks)], bucket[bucket >= among_start]
         if len(rows) and len(columns):
             cosines = points[rows] @ points[columns].T
             if among is None:
@@ -34,7 +34,7 @@ def nearest(looks: np.ndarray, among: np.ndarray | None = None) -> tuple[np.ndar
             best = cosines.argmax(axis=1)
             found = _distance(cosines[np.arange(len(rows)), best])
             nearer = found < distances[rows]
-            distances[rows[nearer]], indices[rows[nearer]] = found[nearer], columns[best[nearer]] - first
+            distances[rows[nearer]], indices[rows[nearer]] = found[nearer], columns[best[nearer]] - among_start
     return distances, indices
 
 

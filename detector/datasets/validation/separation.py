@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, compress
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,12 +14,12 @@ from detector.core.console import warn
 from detector.core.errors import InputError
 from detector.datasets.dataset import Dataset, Sample
 from detector.datasets.validation import likeness
-from detector.datasets.validation.drawing import BACKGROUND, draw_sides
 from detector.datasets.validation.fingerprints import fingerprints
+from detector.datasets.validation.holding_out import BACKGROUND, draw_sides
 from detector.datasets.validation.lineage import RANKS, Lineage, Side
 from detector.datasets.validation.summary import expand, summarise
 
-MOST_COPIES_DROPPED = 0.5  # of the training images. With more, validating on them is plainly meant.
+MOST_COPIES_DROPPED = 0.5  # of the training images. If more are in val too, the user put them there on purpose.
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,13 @@ class TrainingData:
     dataset: Dataset  # with a train and a val split
     lineage: str  # for the checkpoint
     seen: SeenImages  # for the card
+
+
+class _Split(NamedTuple):
+    in_train: np.ndarray  # for each image
+    in_val: np.ndarray
+    lineage: Lineage  # with these images in it
+    notes: list[str]
 
 
 def separate_for_training(dataset: Dataset, lineage: Lineage) -> TrainingData:
@@ -59,7 +67,7 @@ def separate_for_scoring(dataset: Dataset, record: Lineage | SeenImages, split: 
     prints = fingerprints(samples)
     lineage, presumed = (record, False) if isinstance(record, Lineage) else expand(record, prints, is_own_split)
     sides = lineage.sides_of(prints)
-    seen = sides == Side.TRAIN if is_own_split else _with_alike(samples, prints, sides, lineage)
+    seen = sides == Side.TRAIN if is_own_split else _seen_or_alike(samples, prints, sides, lineage)
     if not seen.any():
         if isinstance(record, SeenImages) and record.complete_below < RANKS and not is_own_split:
             warn("An export remembers only some of its training images. None of those is here, so all are scored.")
@@ -79,9 +87,7 @@ def separate_for_scoring(dataset: Dataset, record: Lineage | SeenImages, split: 
     return replace(dataset, splits=dataset.splits | splits, notes=[*dataset.notes, note])
 
 
-def _drawn_split(
-    dataset: Dataset, prints: np.ndarray, lineage: Lineage
-) -> tuple[np.ndarray, np.ndarray, Lineage, list[str]]:
+def _drawn_split(dataset: Dataset, prints: np.ndarray, lineage: Lineage) -> _Split:
     samples = dataset.splits["train"]
     distinct, places = _distinct(samples, prints)
     if len(distinct) < 2:
@@ -103,19 +109,17 @@ def _drawn_split(
     notes = [f"No validation split: {in_val.sum():,} of {len(samples):,} images are held out, by seed {lineage.seed}."]
     if unused := (~in_train & ~in_val).sum():
         notes.append(f"{unused:,} images look too like both a training and a validation image, and are left out.")
-    return in_train, in_val, lineage.including(prints[distinct], sides), notes
+    return _Split(in_train, in_val, lineage.including(prints[distinct], sides), notes)
 
 
-def _own_split(
-    dataset: Dataset, prints: np.ndarray, lineage: Lineage
-) -> tuple[np.ndarray, np.ndarray, Lineage, list[str]]:
+def _own_split(dataset: Dataset, prints: np.ndarray, lineage: Lineage) -> _Split:
     """An image in both splits leaves training, so that the score stays comparable, unless it was trained on before."""
     has_objects = _has_objects([*dataset.splits["train"], *dataset.splits["val"]])
     in_train = np.arange(len(prints)) < len(dataset.splits["train"])
     in_val, notes = ~in_train, []
     copies = in_train & (Lineage().including(prints[in_val], Side.VAL).sides_of(prints) == Side.VAL)
-    is_meant = has_objects[copies].sum() > MOST_COPIES_DROPPED * has_objects[in_train].sum()
-    if not is_meant and (dropped := copies & (lineage.sides_of(prints) != Side.TRAIN)).any():
+    overlap_is_deliberate = has_objects[copies].sum() > MOST_COPIES_DROPPED * has_objects[in_train].sum()
+    if not overlap_is_deliberate and (dropped := copies & (lineage.sides_of(prints) != Side.TRAIN)).any():
         in_train = in_train & ~dropped
         notes.append(f"{dropped.sum():,} training images are copies of validation images, and are not trained on.")
 
@@ -127,10 +131,10 @@ def _own_split(
         notes.append(f"{seen.sum():,} validation images are or were trained on, and are left out of validation.")
     elif seen.any():
         _warn_of_memorisation("val")
-    return in_train, in_val, lineage, notes
+    return _Split(in_train, in_val, lineage, notes)
 
 
-def _with_alike(samples: Sequence[Sample], prints: np.ndarray, sides: np.ndarray, lineage: Lineage) -> np.ndarray:
+def _seen_or_alike(samples: Sequence[Sample], prints: np.ndarray, sides: np.ndarray, lineage: Lineage) -> np.ndarray:
     """The images that the model knows and did not hold out, and the new ones that look like them."""
     seen, is_new = sides > Side.VAL, sides == Side.NEW
     if not is_new.any():

@@ -105,14 +105,14 @@ def coco_writer(outputs: Outputs, names: Sequence[str]) -> Iterator[Write]:
     with (
         outputs.draft(outputs.folder / SHARED_FILES["coco"]) as draft,
         draft.open("w") as file,
-        tempfile.TemporaryFile("w+", dir=outputs.folder) as later,
+        tempfile.TemporaryFile("w+", dir=outputs.folder) as annotations_file,
     ):
-        images, annotations = _JsonItems(file), _JsonItems(later)
+        images, annotations = _JsonItems(file), _JsonItems(annotations_file)
         file.write(f'{{"categories": {json.dumps(records.categories())},\n"images": [')
         yield write
         file.write('\n],\n"annotations": [')
-        later.seek(0)
-        shutil.copyfileobj(later, file)
+        annotations_file.seek(0)
+        shutil.copyfileobj(annotations_file, file)
         file.write("\n]}\n")
 
 

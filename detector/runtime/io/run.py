@@ -45,7 +45,8 @@ class PredictionRun:
     def process(self, sources: Sequence[Source], label_formats: Sequence[str]) -> Prediction:
         formats = ["detections", *dict.fromkeys(label_formats)]
         self._refuse_to_overwrite(sources, formats)
-        images, videos = ([each for each in sources if each.is_video == wanted] for wanted in (False, True))
+        images = [source for source in sources if not source.is_video]
+        videos = [source for source in sources if source.is_video]
         if videos or len(images) > self._predictor.backend.batch_size:
             self._predictor = self._predictor.streaming
         names = self._predictor.class_names

@@ -10,22 +10,9 @@ from detector.core.errors import InputError
 from detector.core.images import IMAGE_SUFFIXES, walk
 from detector.core.ledger import OWN_FOLDER, Ledger
 
-VIDEO_SUFFIXES = {
-    ".3gp",
-    ".avi",
-    ".flv",
-    ".m2ts",
-    ".m4v",
-    ".mkv",
-    ".mov",
-    ".mp4",
-    ".mpeg",
-    ".mpg",
-    ".mts",
-    ".ogv",
-    ".webm",
-    ".wmv",
-}
+VIDEO_SUFFIXES = frozenset(
+    {".3gp", ".avi", ".flv", ".m2ts", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".ogv", ".webm", ".wmv"}
+)
 MOST_KINDS, MOST_NAMED = 20, 8  # of the files that are left out: suffixes, and names for each
 
 
@@ -55,7 +42,7 @@ def find_sources(text: str) -> tuple[list[Source], list[Path]]:
             raise InputError(f"The source {text} does not exist, and matches no file.")
         files = _without_our_outputs([match for match in matches if not match.is_dir()])
         root = Path(os.path.commonpath({file.parent for file in files or matches}))
-    suffixes = {*IMAGE_SUFFIXES, *VIDEO_SUFFIXES}
+    suffixes = IMAGE_SUFFIXES | VIDEO_SUFFIXES
     sources = [Source(file, file.relative_to(root)) for file in sorted(files) if file.suffix.lower() in suffixes]
     left_out = [file.relative_to(root) for file in sorted(files) if file.suffix.lower() not in suffixes]
     if not sources:
