@@ -21,7 +21,7 @@ def exported_by_torch(network: nn.Module, blueprint: Blueprint, opset: int) -> o
     dtype = torch.float16 if blueprint.precision == "fp16" else torch.float32
     images = torch.zeros(2 if blueprint.dynamic else 1, 3, *blueprint.card.image_size, dtype=dtype)
     free = (dict.fromkeys((0, 2, 3), torch.export.Dim.AUTO),) if blueprint.dynamic else None
-    network = copy.deepcopy(network).to(dtype, memory_format=torch.contiguous_format).eval()
+    network = copy.deepcopy(network).to(dtype).to(memory_format=torch.contiguous_format).eval()
     try:
         with _without_advice():
             program = torch.onnx.export(

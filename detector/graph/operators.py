@@ -211,7 +211,7 @@ class Slice(Operator):
         before, after = parts[:gap], parts[gap + 1 :]
         self.index = (*before, *[slice(None)] * (4 - len(before) - len(after)), *after)
 
-    def in_torch(self, library: Any) -> Any:
+    def in_torch(self, _: Any) -> Any:
         return self.input[self.index]
 
     in_onnx = in_torch
@@ -225,7 +225,7 @@ class Sum(Operator):
     kind, calls = "add", ("add",)
     other: Any
 
-    def in_torch(self, library: Any) -> Any:
+    def in_torch(self, _: Any) -> Any:
         return self.input + self.other
 
     in_onnx = in_torch
@@ -239,7 +239,7 @@ class Product(Operator):
     kind, calls = "mul", ("mul",)
     other: Any
 
-    def in_torch(self, library: Any) -> Any:
+    def in_torch(self, _: Any) -> Any:
         return self.input * self.other
 
     in_onnx = in_torch

@@ -48,13 +48,13 @@ class Operator:
 
     input: Any
 
-    def in_torch(self, torch: Any) -> Any:
+    def in_torch(self, torch: Any, /) -> Any:
         raise NotImplementedError
 
-    def in_onnx(self, onnx: Any) -> Any:
+    def in_onnx(self, onnx: Any, /) -> Any:
         raise NotImplementedError
 
-    def in_tensorflow(self, tf: Any) -> Any:
+    def in_tensorflow(self, tf: Any, /) -> Any:
         raise NotImplementedError
 
     @property

@@ -68,7 +68,8 @@ class _Tracer(fx.Tracer):
 
     def create_proxy(self, kind: str, target: Any, args: Any, kwargs: Any, *_: Any, **__: Any) -> Any:
         node = self.create_node(kind, target, self.create_arg(args), self.create_arg(kwargs))
-        inputs, options = fx.map_arg((node.args, node.kwargs), lambda source: source.meta["example"])
+        examples: Any = fx.map_arg((node.args, node.kwargs), lambda source: source.meta["example"])
+        inputs, options = examples
         function = getattr(Tensor, target) if kind == "call_method" else target
         example = self.images if kind == "placeholder" else function(*inputs, **options)
         call = getattr(target, "__name__", target).strip("_")

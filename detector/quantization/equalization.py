@@ -1,7 +1,7 @@
 """A range for each channel, where one range for a whole SiLU layer would drown its small channels.
 
-int8 runtimes allow one range for a tensor. So the layer's convolution divides each channel by its highest value, and the
-convolutions that read it multiply that back. Only the sigmoid needs the true values, which costs one more operator.
+int8 runtimes allow one range for a tensor. So the layer's convolution divides each channel by its highest value, and
+the convolutions that read it multiply that back. Only the sigmoid needs the true values, which costs one more operator.
 """
 
 import math
@@ -56,7 +56,8 @@ def silu_inputs(graph: Graph) -> list[str]:
 def channel_ranges(graph: Graph, statistics: dict[str, ChannelStatistics]) -> Ranges:
     """For the layers that gain most, by the keys NAME[CHANNEL]. `statistics` are those of the SiLUs' inputs."""
     errors = {name: each.fit(by_channel=False)[0] for name, each in statistics.items()}
-    left, ranges = sum(errors.values()), {}
+    left = sum(errors.values())
+    ranges: Ranges = {}
     for name in sorted(errors, key=errors.__getitem__, reverse=True):
         error, depth, tops = statistics[name].fit(by_channel=True)
         neighbours = (graph.steps.get(each) for each in (name, *graph.consumers[graph.consumers[name][-1]]))
