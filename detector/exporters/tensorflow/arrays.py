@@ -22,9 +22,9 @@ class TensorFlowOps(SelectionOps):
         return tf.exp(values)
 
     def softmax(self, values: tf.Tensor) -> tf.Tensor:
-        # As with the sigmoid, tf.nn.softmax of an int8 map would become an int8 operator.
+        # A softmax of an int8 map would also become an int8 operator. The tiny term hides it from the converter.
         powers = tf.exp(values - tf.reduce_max(values, -1, keepdims=True))
-        return powers / tf.reduce_sum(powers, -1, keepdims=True)
+        return powers / (tf.reduce_sum(powers, -1, keepdims=True) + 1e-30)
 
     def sum(self, values: tf.Tensor) -> tf.Tensor:
         return tf.reduce_sum(values, -1)
