@@ -24,7 +24,9 @@ def compare(path: Path, work: Path) -> None:
         with redirect_stdout(io.StringIO()):
             models = [raw, path]
             if precision == "int8":
-                models = [detector.export(model=each, out=work / f"{each.stem}.tflite", parity=False) for each in models]
+                models = [
+                    detector.export(model=each, out=work / f"{each.stem}.tflite", parity=False) for each in models
+                ]
             before, after = (detector.evaluate(model=each, data=data, split="test", out=work) for each in models)
         row(
             f"{Path(data).name}, {calibrated.card.coder}, {precision}",

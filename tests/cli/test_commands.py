@@ -135,7 +135,7 @@ def modules_missing_on_a_device():
 
 
 @pytest.mark.parametrize("file_format", ["onnx", "tflite"])
-def test_exports_run_calmly_with_the_device_requirements_alone(exported, photos, tmp_path, file_format):
+def test_exports_run_calmly_with_the_device_requirements_alone(exported, photos, few_shapes, tmp_path, file_format):
     missing = modules_missing_on_a_device()
     assert {"torch", "tensorflow", "onnx"} <= set(missing)
     script = f"import sys; sys.modules.update(dict.fromkeys({missing})); from detector.cli.main import run; run()"
@@ -143,6 +143,10 @@ def test_exports_run_calmly_with_the_device_requirements_alone(exported, photos,
     finished = subprocess.run([sys.executable, "-c", script, "predict", *keys], capture_output=True, text=True)
     assert (finished.returncode, finished.stderr) == (0, "")
     assert "in 3 images" in finished.stdout
+
+    keys[1] = f"data={few_shapes}"
+    finished = subprocess.run([sys.executable, "-c", script, "evaluate", *keys], capture_output=True, text=True)
+    assert (finished.returncode, finished.stderr) == (0, "") and (tmp_path / "out/report.html").exists()
 
 
 def test_the_wheel_trains_and_exports_outside_the_checkout(trained, few_shapes, tmp_path):
