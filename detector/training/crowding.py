@@ -30,7 +30,7 @@ class Turns:
     """Runs that each use most of the same cores take turns, because oneDNN's convolutions spin whatever is set."""
 
     def __init__(self, folder: Path | None = None) -> None:
-        cores = hash(tuple(sorted(os.sched_getaffinity(0))))
+        cores = abs(hash(frozenset(os.sched_getaffinity(0))))
         stem = (folder or Path(tempfile.gettempdir())) / f"detector-{os.getuid()}-cores-{cores:x}"
         self._queue, self._turn = (FileLock(f"{stem}-{name}.lock", LONGEST_WAIT) for name in ("queue", "turn"))
         self._ends_at = 0.0

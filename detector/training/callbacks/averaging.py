@@ -1,5 +1,8 @@
 """An exponential moving average of the weights, sized to the run. It is what gets validated and saved."""
 
+# Its hooks take a DetectorModule, where Lightning's take any module.
+# mypy: disable-error-code="override"
+
 import copy
 from typing import TYPE_CHECKING, Any
 

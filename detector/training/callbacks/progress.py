@@ -1,5 +1,8 @@
 """A progress bar over the whole run, and a line for each epoch."""
 
+# Its hooks take a DetectorModule, where Lightning's take any module.
+# mypy: disable-error-code="override"
+
 import time
 from typing import Any
 

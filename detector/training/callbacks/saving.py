@@ -1,5 +1,8 @@
 """When a run writes its files, so that a kill at any moment loses little and breaks nothing."""
 
+# Its hooks take a DetectorModule, where Lightning's take any module.
+# mypy: disable-error-code="override"
+
 import time
 from typing import Any
 

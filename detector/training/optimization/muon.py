@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable
+from functools import reduce
 from typing import Any
 
 import torch
@@ -71,13 +72,12 @@ def _whitening(gram: Tensor) -> Tensor:
     """The Newton-Schulz iteration, run on the small Gram matrix and gathered into one factor."""
     scale = _norms(gram).clamp(min=1e-20)
     gram, (constant, linear, quadratic) = gram / scale, NEWTON_SCHULZ
-    whitening = None
+    factors = []
     for steps_left in reversed(range(NEWTON_SCHULZ_STEPS)):
-        factor = torch.baddbmm(gram, gram, gram, beta=linear, alpha=quadratic)
+        factors.append(factor := torch.baddbmm(gram, gram, gram, beta=linear, alpha=quadratic))
         factor.diagonal(dim1=1, dim2=2).add_(constant)
-        whitening = factor if whitening is None else factor @ whitening
         gram = factor @ gram @ factor if steps_left else gram
-    return whitening / scale.sqrt()
+    return reduce(lambda whitening, factor: factor @ whitening, factors) / scale.sqrt()
 
 
 def _rank(kernel: Tensor) -> int:
