@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -14,6 +15,7 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # here, and in the programs that use 
 
 import detector
 from detector.datasets.generated import write_shapes
+from detector.exporters.inspection import inspect_file
 
 HERE = Path(__file__).resolve().parent
 ENVIRONMENTS = HERE.parent / "runs" / "compatibility"
@@ -56,6 +58,20 @@ def node_program():
 @pytest.fixture(scope="session")
 def ultralytics(program):
     return program("ultralytics", "ultralytics==8.4.190", "onnxruntime")
+
+
+@pytest.fixture
+def micro(program, record_property):
+    """Runs a file in TFLite Micro, in the arena that export reports, which must not be far above what it uses."""
+
+    def run(file, canvases, result):
+        contents, side = inspect_file(file), program("micro", "tflite-micro==0.dev20261023182759")
+        printed = side(file, canvases, result, len(contents.outputs), arena := contents.arena_bytes)
+        used = int(re.search(r"Arena allocation total (\d+)", printed)[1])
+        record_property("arena", f"{arena} bytes for {used} used ({arena / used - 1:+.1%})")
+        assert used <= arena <= 1.15 * used
+
+    return run
 
 
 @pytest.fixture(scope="session")

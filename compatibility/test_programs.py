@@ -2,7 +2,6 @@
 
 import base64
 import json
-import re
 
 import numpy as np
 import pytest
@@ -100,15 +99,10 @@ def test_onnxruntime_web(node_program, trial_of, tmp_path, precision):
     trial.check(json.loads(result.read_text()))
 
 
-def test_tflite_micro_in_the_arena_that_export_reports(program, trial_of):
+def test_tflite_micro(micro, trial_of):
     trial = trial_of("raw", "int8", "tflite")
-    reported = json.loads(trial.file.with_suffix(".tflite.parity.json").read_text())["file"]
-    micro, arena = program("micro", "tflite-micro==0.dev20261023182759"), reported["arena_bytes"]
-    printed = micro(*trial.arguments("outputs.npz"), len(reported["outputs"]), arena)
-    used = int(re.search(r"Arena allocation total (\d+)", printed)[1])
-    trial.record("arena", f"{arena} bytes for {used} used ({arena / used - 1:+.1%})")
+    micro(*trial.arguments("outputs.npz"))
     trial.check_outputs(manual.read_maps)
-    assert used <= arena <= 1.15 * used
 
 
 def _sides(shape):
