@@ -24,7 +24,7 @@ def test_only_a_file_of_integers_is_given_an_arena(exported):
 
 
 def test_the_arena_is_a_little_above_what_tflite_micro_took(released):
-    contents, measured = inspect_file(released / "yolo-int8.tflite"), 156_848
+    contents, measured = inspect_file(released / "b8d6d99" / "yolo-int8.tflite"), 156_848
     assert measured <= contents.arena_bytes <= 1.15 * measured
     assert f"{contents.arena_bytes // 1024} KiB" in contents.describe()
 
