@@ -1,6 +1,7 @@
 # Paths are relative, so the checkout may lie in a folder with spaces in its name.
 PYTHON ?= python3
 RUN := .venv/bin/python -m
+IN_PARALLEL := --numprocesses=2 --dist=loadfile
 
 .PHONY: demo test test-lowest compatibility
 
@@ -16,7 +17,7 @@ test: .venv/installed
 	$(RUN) ruff format --check .
 	$(RUN) mypy
 	.venv/bin/lint-imports
-	$(RUN) pytest
+	$(RUN) pytest $(IN_PARALLEL)
 
 # Our files in other programs, each installed under runs/compatibility. See docs/devices/README.md.
 compatibility: .venv/installed
@@ -28,7 +29,7 @@ test-lowest: .venv/installed
 	$(RUN) pip install --quiet uv
 	$(PYTHON) -m venv --without-pip $(LOWEST)
 	$(RUN) uv pip install --quiet --python $(LOWEST) --resolution lowest-direct --upgrade --editable '.[dev]'
-	$(LOWEST)/bin/python -m pytest
+	$(LOWEST)/bin/python -m pytest $(IN_PARALLEL)
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv

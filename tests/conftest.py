@@ -1,8 +1,13 @@
 import functools
 import os
+import pickle
+import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
+import torch
+from filelock import FileLock
 from hypothesis import settings
 
 import detector
@@ -11,6 +16,10 @@ from tests.exporters import writing
 from tests.support import TOY_PACKAGE
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # some tests import onnxruntime themselves
+IS_WORKER = "PYTEST_XDIST_WORKER" in os.environ
+if IS_WORKER:  # each has one core, and so has every process that it starts
+    os.environ["OMP_NUM_THREADS"] = "1"
+    torch.set_num_threads(1)
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.load_profile("seeded")
 
@@ -60,12 +69,20 @@ def val_images(shapes):
 
 @pytest.fixture(scope="session")
 def trained(shapes, tmp_path_factory):
-    """A run for each head, trained once at a size that is not square."""
+    """A run for each head, trained once for all of pytest's processes, at a size that is not square."""
+
+    base = tmp_path_factory.getbasetemp()
+    common = base.parent if IS_WORKER else base
 
     @functools.cache
     def run(head):
-        out = tmp_path_factory.mktemp(head) / "run"
-        return detector.train(data=shapes, head=head, backbone="csp_n", image_size=[96, 128], epochs=8, out=out)
+        with FileLock(common / f"{head}.lock"):
+            if not (record := common / f"{head}.pickle").exists():
+                keys = {"head": head, "backbone": "csp_n", "image_size": [96, 128], "epochs": 8}
+                record.write_bytes(pickle.dumps(detector.train(data=shapes, out=common / f"{head}-run", **keys)))
+        first = pickle.loads(record.read_bytes())
+        folder = shutil.copytree(first.folder, tmp_path_factory.mktemp(head) / "run")  # exports are written into it
+        return replace(first, folder=folder, best=folder / first.best.name, last=folder / first.last.name)
 
     return run
 

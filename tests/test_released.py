@@ -28,7 +28,7 @@ def test_a_released_qat_checkpoint_exports_with_its_own_ranges(released, tmp_pat
     path = released / "b8d6d99/yolo-qat.ckpt"
     stored = torch.load(path, weights_only=True)["detector"]["ranges"]
     assert sorted(read_checkpoint(path).description.ranges.values()) == sorted(map(tuple, stored.values()))
-    file = detector.export(model=path, precision="int8", data=released / "images", parity=False, out=tmp_path)
+    file = detector.export(model=path, precision="int8", parity=False, out=tmp_path)
     arrays = [onnx.numpy_helper.to_array(each) for each in onnx.load(file.path).graph.initializer]
     scales = [float(each) for each in arrays if each.ndim == 0 and each.dtype.kind == "f"]
     for low, high in stored.values():

@@ -66,7 +66,7 @@ class Architecture:
 
     def completed(self) -> Self:
         """With every option that was left out at its default, for comparing."""
-        parts = {}
+        parts: dict[str, Any] = {}
         for role in ("backbone", "neck", "head"):
             part = getattr(self, role)
             parts[role] = Part(

@@ -86,8 +86,13 @@ def new_model(
 def fitted_to_start(settings: TrainSettings, trained: dict[str, Origin]) -> TrainSettings:
     """What was trained before is frozen early on and moves slowly. What is new moves fast."""
     given = settings.optimizer
-    fitted = {f"{part}_factor": trained.get(part, Origin.RANDOM).value for part in ("backbone", "neck", "tower")}
-    optimizer = replace(given, **{key: getattr(given, key) or factor for key, factor in fitted.items()})
+    backbone, neck, tower = (trained.get(part, Origin.RANDOM).value for part in ("backbone", "neck", "tower"))
+    optimizer = replace(
+        given,
+        backbone_factor=given.backbone_factor or backbone,
+        neck_factor=given.neck_factor or neck,
+        tower_factor=given.tower_factor or tower,
+    )
     if settings.freeze is None:
         settings = replace(settings, freeze=4 if "backbone" in trained and not settings.qat else 0)
     return replace(settings, optimizer=optimizer)

@@ -173,3 +173,10 @@ def test_divergence_stops_the_run_and_keeps_the_last_good_weights(few_shapes, tm
     assert all(
         each.isfinite().all() for each in torch.load(tmp_path / "last.ckpt", weights_only=True)["state_dict"].values()
     )
+
+
+def test_a_run_from_a_file_without_batch_norm_resumes(shared_data, few_shapes, tmp_path):
+    keys = {"weights": shared_data / "weights/yolox_nano.onnx", "image_size": 64, "batch_size": 2}
+    detector.train(data=few_shapes, epochs=1, out=tmp_path, **keys)
+    detector.train(resume=tmp_path, epochs=2)
+    assert [row["epoch"] for row in csv.DictReader((tmp_path / "metrics.csv").open())] == ["1", "2"]

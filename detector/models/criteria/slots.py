@@ -33,7 +33,7 @@ class Slots(NamedTuple):
 
 
 def read_slots(coder: Coder, ops: TorchOps, maps: Maps) -> Slots:
-    boxes, levels, grids = [], [], list[Grid]()
+    boxes, levels, grids = list[Tensor](), [], list[Grid]()
     slots = torch.arange(coder.slots, device=ops.device)
     for stride in coder.strides:
         batch, _, rows, columns = maps[coder.quantities[0].map_name(stride)].shape

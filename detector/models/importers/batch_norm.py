@@ -31,7 +31,7 @@ def measure_statistics(network: nn.Module, images: Tensor) -> None:
         variance, mean = torch.var_mean(inputs[0], dim=(0, 2, 3))
         assert layer.running_mean is not None and layer.running_var is not None
         gain = layer.weight / (layer.running_var + layer.eps).sqrt()
-        layer.bias += gain * (mean - layer.running_mean)
+        layer.bias.add_(gain * (mean - layer.running_mean))
         layer.weight.copy_(gain * (variance + layer.eps).sqrt())
         layer.running_mean.copy_(mean)
         layer.running_var.copy_(variance)

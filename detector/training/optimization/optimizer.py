@@ -34,7 +34,7 @@ def _parameter_groups(network: Network, settings: Optimisation) -> list[dict[str
         "head": settings.head_factor,
     }
     roles = network.roles()
-    groups: dict[tuple[float, bool, bool], list[Tensor]] = defaultdict(list)
+    groups: dict[tuple[float, bool, bool, int], list[Tensor]] = defaultdict(list)
     for parameter in network.parameters():
         if not parameter.requires_grad:
             continue
@@ -45,7 +45,9 @@ def _parameter_groups(network: Network, settings: Optimisation) -> list[dict[str
         by_muon = is_relative and suits_muon(parameter)
         if is_relative:
             factor *= RELATIVE_RATE * (1 if by_muon else 2 * size)  # Adam's steps are about half its rate
-        groups[factor, by_muon, parameter.ndim > 1].append(parameter)
+        # A rate that depends on the weights gets a group of its own, or a resumed run could form other groups.
+        alone = id(parameter) if is_relative and not by_muon else 0
+        groups[factor, by_muon, parameter.ndim > 1, alone].append(parameter)
     # Fused by group. An optimiser that is fused as a whole takes over fp16's unscaling, which rules out clipping
     # and would hand Muon scaled gradients.
     return [
@@ -56,5 +58,5 @@ def _parameter_groups(network: Network, settings: Optimisation) -> list[dict[str
             "weight_decay": settings.weight_decay * decays,
             "fused": True,
         }
-        for (factor, by_muon, decays), each in groups.items()
+        for (factor, by_muon, decays, _), each in groups.items()
     ]
