@@ -3,6 +3,6 @@ defaults:
   - _self_
 
 source: builtin   # images to time on
-confidence: null
-runs: 50
+confidence: null  # 0.25, unless the model has its own
+runs: 50          # how many predictions to time
 profile: false    # time, FLOPs and parameters layer by layer, for a checkpoint

@@ -2,12 +2,12 @@ defaults:
   - common/dataset
   - _self_
 
-model: null             # a checkpoint, a YOLO .pt, or a name from `detector models`
+model: null             # a checkpoint, a run's folder, a YOLO .pt, or a name from `detector models`
 format: null            # onnx or tflite; by default from out= or target=, or else onnx
 precision: null         # fp32, fp16 or int8; by default fp32 for ONNX and int8 for TFLite
 target: null            # raw, yolov8, yolov5, detections, peoplenet, deepstream or frigate
 image_size: null        # the model's own
-out: null               # by default beside the checkpoint
+out: null               # a file or a folder; by default the checkpoint's run, or else runs/export
 calibration: null       # int8: other images to calibrate on than those of data=
 calibration_images: null  # int8: how many of them; by default 32
 opset: null             # ONNX: from 11 to 20; by default 17

@@ -9,16 +9,17 @@ defaults:
   - experiment: null
 
 classes: null         # keep only these
-weights: null         # a file or a name to start from, with its architecture; with data=, yolox-nano
+weights: null         # a file or a name to start from; with data= and no backbone=, yolox-nano.
+                      # Its head, neck and backbone replace the defaults above, unless you name your own
 pretrained: true      # ImageNet weights for a timm backbone: true, false, or a local file
-image_size: 320       # or [height,width]
-epochs: null          # null here and below: fitted to the dataset and the machine
+image_size: 320       # or [height,width], or auto to fit the objects
+epochs: null          # null fits this, batch_size, freeze, validate_every and workers to the data and machine
 batch_size: null      # for each device
 seed: 0
 out: null             # runs/train, runs/train-2, ...
 resume: null          # an earlier run's folder
 freeze: null          # freeze the backbone down to this stride: 0, 2, 4, 8, 16 or 32
-refit_anchors: true   # when they do not fit the objects
+refit_anchors: true   # head=yolo: choose new anchors when its own do not fit the objects
 balance: 0.3          # in the loss, a class weighs its rarity to this power...
 class_weights: {}     # ...times these: {cyclist:8,pedestrian:4}
 thresholds: {}        # the model's default confidence by class: {person:0.4}
@@ -38,10 +39,10 @@ logger_options: {}    # that logger's arguments
 augment:
   mosaic: 0.9       # chance that an image is made of four
   scale: null       # up to 1 + this times larger or smaller: 0.2, and up to 0.7 in a long run
-  aspect: 0.1
+  aspect: 0.1       # up to 1 + this times wider or taller
   shift: 0.1
-  flip_lr: 0.5
-  flip_ud: 0.0
+  flip_lr: 0.5      # chance of mirroring left to right
+  flip_ud: 0.0      # chance of mirroring top to bottom
   rotate: 0.0       # up to this many degrees either way
   rotate_90: 0.0    # chance of one, two or three quarter turns
   hue: 0.015        # of a full turn

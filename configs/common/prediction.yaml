@@ -1,5 +1,5 @@
 # @package _global_
-model: null           # a .ckpt, .pt, .onnx or .tflite file, or a name from `detector models`
+model: null           # a .ckpt, .pt, .onnx or .tflite file, a run's folder, or a name from `detector models`
 image_size: null      # the model's own; an export of fixed shape takes no other
 threads: null         # every core
 class_names: null     # for a file that does not name its classes

@@ -19,7 +19,7 @@ COMMANDS = {
         "Write an ONNX or TFLite file, and prove that it finds what the checkpoint finds.",
         "model=runs/train/best.ckpt",
         "model=runs/train/best.ckpt format=tflite",
-        "model=yolov5n.pt format=tflite target=detections data=my-photos image_size=320",
+        "model=yolox-nano format=tflite target=detections data=my-photos image_size=320",
     ),
     "predict": (
         "Find objects in images, videos or a camera's stream.",
