@@ -2,18 +2,19 @@ import functools
 import os
 import pickle
 import shutil
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
 import torch
-from filelock import FileLock
+from filelock import FileLock, Timeout
 from hypothesis import settings
 
 import detector
 from detector.datasets.generated import write_shapes
 from tests.exporters import writing
-from tests.support import TOY_PACKAGE
+from tests.support import ALL_HEADS, TOY_PACKAGE
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # some tests import onnxruntime themselves
 IS_WORKER = "PYTEST_XDIST_WORKER" in os.environ
@@ -59,7 +60,7 @@ def shapes(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def few_shapes(tmp_path_factory):
-    return write_shapes(tmp_path_factory.mktemp("data") / "few", {"train": 16, "val": 5})
+    return write_shapes(tmp_path_factory.mktemp("data") / "few", {"train": 16, "val": 5}, seed=2)  # new to `trained`
 
 
 @pytest.fixture(scope="session")
@@ -74,12 +75,21 @@ def trained(shapes, tmp_path_factory):
     base = tmp_path_factory.getbasetemp()
     common = base.parent if IS_WORKER else base
 
-    @functools.cache
-    def run(head):
-        with FileLock(common / f"{head}.lock"):
+    def train_once(head, timeout):
+        with FileLock(common / f"{head}.lock", timeout):
             if not (record := common / f"{head}.pickle").exists():
                 keys = {"head": head, "backbone": "csp_n", "image_size": [96, 128], "epochs": 8}
                 record.write_bytes(pickle.dumps(detector.train(data=shapes, out=common / f"{head}-run", **keys)))
+        return record
+
+    @functools.cache
+    def run(head):
+        for each in (head, *ALL_HEADS):  # while another process trains this head, train one that is needed later
+            with suppress(Timeout):
+                train_once(each, timeout=0)
+            if (common / f"{head}.pickle").exists():
+                break
+        record = train_once(head, timeout=-1)
         first = pickle.loads(record.read_bytes())
         folder = shutil.copytree(first.folder, tmp_path_factory.mktemp(head) / "run")  # exports are written into it
         return replace(first, folder=folder, best=folder / first.best.name, last=folder / first.last.name)

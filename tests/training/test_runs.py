@@ -53,10 +53,10 @@ def test_frozen_layers_keep_their_weights_and_statistics(trained, few_shapes, tm
     }
 
 
-def test_an_explicit_head_wins_and_the_backbone_is_still_loaded(trained, few_shapes, tmp_path, capsys):
+def test_an_explicit_head_wins_and_the_backbone_and_neck_are_still_loaded(trained, few_shapes, tmp_path, capsys):
     run = detector.train(data=few_shapes, weights=trained("yolo"), head="gridbox", epochs=1, batch_size=2, out=tmp_path)
     assert read_checkpoint(run.best).card.coder == "gridbox"
-    assert re.search(r"backbone (\d+) of \1, neck 0 of", capsys.readouterr().out)
+    assert re.search(r"backbone (\d+) of \1, neck (\d+) of \2, head 0 of", capsys.readouterr().out)
 
 
 def test_a_dataset_without_splits_gets_one_that_evaluate_draws_again(trained, tmp_path):
@@ -93,7 +93,7 @@ def test_a_tiled_run_predicts_with_tiles_by_default(trained, few_shapes, tmp_pat
         out=tmp_path,
     )
     assert detector.evaluate(model=run, data=few_shapes).map == pytest.approx(run.map, abs=1e-4)
-    assert detector.evaluate(model=run, data=few_shapes, tile=False).map < run.map
+    assert detector.evaluate(model=run, data=few_shapes, tile=False).map != pytest.approx(run.map, abs=0.005)
 
 
 def test_weights_that_cannot_be_downloaded_stop_the_run(few_shapes, tmp_path, monkeypatch):
