@@ -1,5 +1,6 @@
 """The Lightning module: one training step, and validation through the predictor that users will run."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -87,9 +88,10 @@ class DetectorModule(pl.LightningModule):
         return self._average
 
     def configure_optimizers(self) -> OptimizerLRSchedulerConfig:
-        optimizer, steps = build_optimizer(self.network, self.optimisation), self.trainer.estimated_stepping_batches
-        epoch_steps = -(-self.trainer.num_training_batches // self.trainer.accumulate_grad_batches)
-        scheduler = WarmupAndDecay(optimizer, self.optimisation, int(steps), int(epoch_steps))
+        trainer, optimizer = self.trainer, build_optimizer(self.network, self.optimisation)
+        trainer.fit_loop.setup_data()  # with max_steps alone, the batches would not have been counted yet
+        epoch_steps = math.ceil(trainer.num_training_batches / trainer.accumulate_grad_batches)
+        scheduler = WarmupAndDecay(optimizer, self.optimisation, trainer.estimated_stepping_batches, epoch_steps)
         return {"optimizer": optimizer, "lr_scheduler": {"scheduler": scheduler, "interval": "step"}}
 
     def on_train_start(self) -> None:

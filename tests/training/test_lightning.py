@@ -139,3 +139,15 @@ def test_a_key_that_cannot_take_effect_is_refused_before_a_folder_is_made(few_sh
     with pytest.raises(detector.InputError, match=message):
         detector.train(data=few_shapes, out=tmp_path / "run", **TINY_RUN, **keys)
     assert not (tmp_path / "run").exists()
+
+
+def plain_trainer(**keys):
+    return pl.Trainer(accelerator="cpu", logger=False, enable_checkpointing=False, limit_val_batches=0, **keys)
+
+
+def test_a_plain_trainer_may_count_steps_but_must_have_an_end(few_shapes):
+    module, data = detector.lightning(data=few_shapes, **TINY_RUN)
+    with pytest.raises(ValueError, match="max_epochs or max_steps"):
+        plain_trainer(max_epochs=-1).fit(module, data)
+    (trainer := plain_trainer(max_steps=2)).fit(module, data)
+    assert trainer.global_step == 2

@@ -1,5 +1,6 @@
 """The learning rate: a linear rise over the warm-up, then a linear fall."""
 
+import math
 from typing import Any
 
 from torch import Tensor
@@ -15,8 +16,8 @@ FULL_RATE_STEPS = 250  # longer runs use a lower peak, which limits how far the 
 class WarmupAndDecay(LRScheduler):
     """Its only state is the step, so a resumed run may have another length or learning rate."""
 
-    def __init__(self, optimizer: Optimizer, settings: Optimisation, steps: int, epoch_steps: int) -> None:
-        if steps < 1:
+    def __init__(self, optimizer: Optimizer, settings: Optimisation, steps: float, epoch_steps: int) -> None:
+        if not 1 <= steps < math.inf:
             raise ValueError("The learning rate falls over the run, so the Trainer needs max_epochs or max_steps.")
         self._steps, self._epoch_steps = steps, epoch_steps
         self._warmup_steps = min(max(settings.warmup * steps, 5), 500)
