@@ -151,3 +151,10 @@ def test_a_plain_trainer_may_count_steps_but_must_have_an_end(few_shapes):
         plain_trainer(max_epochs=-1).fit(module, data)
     (trainer := plain_trainer(max_steps=2)).fit(module, data)
     assert trainer.global_step == 2
+
+
+def test_a_second_trainer_gets_the_data_from_its_start(few_shapes):
+    module, data = detector.lightning(data=few_shapes, **TINY_RUN)
+    for _ in range(2):
+        plain_trainer(max_epochs=1, max_steps=2).fit(module, data)
+        assert data.place == (0, 2)

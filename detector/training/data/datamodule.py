@@ -49,6 +49,7 @@ class DetectorDataModule(pl.LightningDataModule):
 
     def setup(self, stage: str) -> None:
         if stage == "fit" and (trainer := self.trainer):
+            self.place = Place(trainer.current_epoch, 0)  # a checkpoint's place is loaded after this
             self.batches = replace(
                 self.batches,
                 schedule=_followed(self.schedule, trainer),
