@@ -43,6 +43,8 @@ def lightning_parts(
 ) -> tuple[DetectorModule, DetectorDataModule]:
     """For a Trainer of the user's own."""
     settings.require_consistent()
+    # The precision is for that Trainer to choose. Asking the GPU would start CUDA, after which it could not fork.
+    settings = replace(settings, trainer=settings.trainer | {"precision": "32-true"})
     with torch.random.fork_rng(devices=[]):
         prepared = prepare(settings, find_devices(settings), data, source, data_keys, **card_fields)
     return prepared.module, prepared.data

@@ -158,3 +158,10 @@ def test_a_second_trainer_gets_the_data_from_its_start(few_shapes):
     for _ in range(2):
         plain_trainer(max_epochs=1, max_steps=2).fit(module, data)
         assert data.place == (0, 2)
+
+
+def test_the_parts_are_made_without_asking_the_gpu_so_that_a_trainer_can_fork(few_shapes, monkeypatch):
+    asked = []
+    monkeypatch.setattr("detector.training.machine.best_precision", lambda *given: asked.append(given))
+    detector.lightning(data=few_shapes, **TINY_RUN)
+    assert not asked
