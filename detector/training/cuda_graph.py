@@ -25,9 +25,12 @@ WARM_UP_STEPS = 2  # the first makes the optimiser's state and the criterion's c
 GRADIENT_HOOKS = ("on_before_zero_grad", "on_before_backward", "on_after_backward", "on_before_optimizer_step")
 STEP_METHODS = (
     "training_step",
+    "stacked_losses",
     "losses",
+    "forward",
     "backward",
     "optimizer_step",
+    "optimizer_zero_grad",
     "configure_optimizers",
     "configure_gradient_clipping",
 )

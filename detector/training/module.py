@@ -102,7 +102,9 @@ class DetectorModule(pl.LightningModule):
 
     def on_train_epoch_start(self) -> None:
         self.validation = None
-        if self._captured:
+        if self._captured and not can_capture(self, DetectorModule):  # as GradientAccumulationScheduler may decide
+            self._captured = None
+        elif self._captured:
             self._captured.forget_if_changed()
 
     def training_step(self, batch: Batch, batch_index: int) -> Tensor:

@@ -75,3 +75,10 @@ def test_a_criterion_that_waits_for_the_gpu_runs_uncaptured(few_shapes, replays)
     trainer = pl.Trainer(max_epochs=1, accelerator="cuda", devices=1, logger=False, enable_checkpointing=False)
     trainer.fit(module, data)
     assert trainer.global_step == 8 and not replays
+
+
+def test_replays_end_when_a_callback_starts_to_accumulate_gradients(few_shapes, replays):
+    module, data = detector.lightning(data=few_shapes, backbone="csp_n", image_size=64, batch_size=2)
+    keys = {"accelerator": "cuda", "devices": 1, "logger": False, "enable_checkpointing": False}
+    pl.Trainer(max_epochs=2, callbacks=pl.callbacks.GradientAccumulationScheduler({1: 2}), **keys).fit(module, data)
+    assert len(replays) == 8 - 2
