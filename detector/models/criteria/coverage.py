@@ -39,7 +39,8 @@ def rasterise(labels: Labels, grid: Grid, class_count: int, ellipse: Ellipse) ->
         cleared = _points_inside(centres, zones, grid) * labels.is_object[..., None]
 
     # In order of class and then of nearness, a cell goes to the last object of its class that none before clears.
-    order = (class_ids * (grid.rows + 1.0) - boxes[..., 3].double()).argsort(dim=1, stable=True)
+    by_nearness = (-boxes[..., 3]).argsort(dim=1, stable=True)
+    order = by_nearness.gather(1, class_ids.gather(1, by_nearness).argsort(dim=1, stable=True))
     images, planes = torch.arange(len(order), device=order.device)[:, None], class_ids.gather(1, order)[..., None]
     covered, cleared, apart = covered[images, order], cleared[images, order], (planes * (SAMPLES**2 + 1)).int()
     nearer = (cleared + apart).cummax(dim=1).values.roll(1, 1) - apart
