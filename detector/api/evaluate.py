@@ -16,7 +16,8 @@ from detector.core.keys import EvaluateKeys
 from detector.core.outputs import Outputs
 from detector.datasets.splits import choose_split
 from detector.evaluation.assessment import Assessment, assess
-from detector.evaluation.metrics import EVALUATION_CONFIDENCE, has_objects, measure, with_room_for
+from detector.evaluation.matching import object_classes
+from detector.evaluation.metrics import EVALUATION_CONFIDENCE, measure, with_room_for
 from detector.evaluation.reliability import LOWEST_SCORE
 from detector.evaluation.report.page import render_report
 from detector.runtime.options import PredictOptions
@@ -51,8 +52,10 @@ def evaluate(**keys: Unpack[EvaluateKeys]) -> Assessment:
     plan = predictor.plan(options)
     model = model_file(checked(config["model"], Path, "model"))
     samples = choose_split(for_model(data, predictor.card, model, own.split), own.split)
-    if not has_objects(samples):
-        raise InputError(f"The {own.split} split of {data.data} has no objects of this model's classes.")
+    wanted = np.flatnonzero(plan.thresholds <= 1).tolist()
+    if not np.isin(object_classes(samples), wanted).any():
+        classes = "this model's classes" if options.classes is None else "any class that classes= names"
+        raise InputError(f"The {own.split} split of {data.data} has no objects of {classes}.")
     if options.max_detections is None:
         plan = replace(plan, merging=with_room_for(samples, plan.merging))
     outputs = Outputs.create(own.out, "evaluate")
@@ -62,7 +65,7 @@ def evaluate(**keys: Unpack[EvaluateKeys]) -> Assessment:
     outputs.require_replaceable([summary, report])
 
     found = list(track(predictor.stream([sample.path for sample in samples], plan), "Evaluating", len(samples)))
-    metrics = measure(samples, found, predictor.class_names, np.flatnonzero(plan.thresholds <= 1).tolist())
+    metrics = measure(samples, found, predictor.class_names, wanted)
     assessment = assess(metrics, samples, found, predictor.class_names, plan.thresholds)
     outputs.write_json(summary, assessment.summary())
     title = f"{model.name} on {data.path.resolve().name}"

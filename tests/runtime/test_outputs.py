@@ -211,6 +211,11 @@ def test_one_classes_confidence_leaves_the_others_at_evaluations_own(crowd):
     assert detector.evaluate(**crowd, confidence={"dog": 0.5}).map == pytest.approx(1)
 
 
+def test_classes_without_a_label_get_no_map(crowd):
+    with pytest.raises(detector.InputError, match="no objects of any class that classes= names"):
+        detector.evaluate(**crowd, classes=["dog"])
+
+
 def test_evaluate_keeps_a_users_metrics_file(crowd):
     Path("metrics.json").write_text("mine")
     with pytest.raises(detector.InputError, match=r"metrics\.json"):
