@@ -175,10 +175,16 @@ def check_parity(
             )
 
     if stricter:
-        kept = _run(stricter[0], "exported file", reference.paths, reference.max_detections)
+        twin, confidence = stricter
+        kept, every = _run(twin, "exported file", reference.paths, reference.max_detections), found
         reported = sum(map(len, kept))
-        if not all(_is_same(sure, each[each.scores >= stricter[1]]) for sure, each in zip(kept, found, strict=True)):
-            failures.append(f"the file does not report exactly its boxes that score {stricter[1]:g} or more")
+        if card.tile_scale:  # a faint piece widens the box that it joins at a seam, so only whole views can be equal
+            kept, every = (
+                _run(each, "exported file", reference.paths, reference.max_detections, tile=False)
+                for each in (twin, exported)
+            )
+        if not all(_is_same(sure, each[each.scores >= confidence]) for sure, each in zip(kept, every, strict=True)):
+            failures.append(f"the file does not report exactly its boxes that score {confidence:g} or more")
 
     images, latency = len(found) - reference.extra_images, _latency_ms(exported, reference.canvases)
     return Parity(
@@ -195,8 +201,10 @@ def check_parity(
     )
 
 
-def _run(predictor: Predictor, name: str, paths: Sequence[Path], limit: int) -> list[Detections]:
-    found = predictor.predict_all(paths, confidence=EVALUATION_CONFIDENCE, max_detections=limit)
+def _run(
+    predictor: Predictor, name: str, paths: Sequence[Path], limit: int, tile: bool | None = None
+) -> list[Detections]:
+    found = predictor.predict_all(paths, confidence=EVALUATION_CONFIDENCE, max_detections=limit, tile=tile)
     return list(track(found, f"Running the {name}", len(paths)))
 
 
