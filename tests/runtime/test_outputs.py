@@ -85,6 +85,14 @@ def test_two_sources_may_not_share_a_result(model):
         detector.predict(model=model, source="photos", labels=["yolo"])
 
 
+def test_a_frames_labels_may_not_replace_those_of_an_image(model):
+    write_video(Path("photos/clip.avi"), 3)
+    Path("photos/a.jpg").rename("photos/clip_000001.jpg")
+    assert detector.predict(model=model, source="photos").images == 5
+    with pytest.raises(detector.InputError, match=r"clip\.avi and clip_000001\.jpg would be written under one name"):
+        detector.predict(model=model, source="photos", labels=["kitti"])
+
+
 @pytest.mark.parametrize("source", [".", "**/*.jpg", "**"])
 def test_our_own_outputs_are_never_input(model, source):
     assert [detector.predict(model=model, source=source).images for _ in range(3)] == [2, 2, 2]

@@ -161,6 +161,17 @@ def label_paths(folder: Path, formats: Sequence[str], source: Source) -> list[Pa
     return paths
 
 
+def frame_namesakes(formats: Sequence[str], sources: Sequence[Source]) -> Iterator[tuple[Source, Source]]:
+    """Each video and image for which the labels of one of the video's frames would replace the image's."""
+    if LABEL_FOLDERS.keys().isdisjoint(formats):
+        return
+    videos = {(each.name.parent, each.name.stem): each for each in sources if each.is_video}
+    for image in (each for each in sources if not each.is_video):
+        frame = re.fullmatch(r"(.+)_[0-9]{6}", image.name.stem)
+        if frame and (video := videos.get((image.name.parent, frame[1]))):
+            yield video, image
+
+
 def _frame_name(video: Path, frame: int) -> Path:
     return video.with_name(f"{video.stem}_{frame:06}.jpg")
 

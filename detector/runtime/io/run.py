@@ -17,7 +17,7 @@ from detector.core.errors import InputError
 from detector.core.images import WRITABLE_SUFFIXES, encode_image, read_image
 from detector.core.outputs import Outputs
 from detector.core.parallel import batched, map_ahead
-from detector.runtime.io.results import WRITERS, Result, Write, label_paths, shared_paths
+from detector.runtime.io.results import WRITERS, Result, Write, frame_namesakes, label_paths, shared_paths
 from detector.runtime.io.sources import Source
 from detector.runtime.io.stopping import StopRequest, stop_request
 from detector.runtime.io.video import Video, VideoError, video_writer
@@ -129,6 +129,8 @@ class PredictionRun:
         """Before any work: nothing may replace a user's file, its own source, or another source's result."""
         folder = self._outputs.folder
         self._outputs.require_replaceable(shared_paths(folder, formats))
+        for video, image in frame_namesakes(formats, sources):
+            raise InputError(f"A frame of {video.name} and {image.name} would be written under one name. Rename one.")
         named: dict[Path, Source] = {}
         for source in sources:
             drawn, paths = self._drawn_path(source), label_paths(folder, formats, source)
