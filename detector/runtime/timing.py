@@ -33,6 +33,7 @@ def time_predictor(predictor: Predictor, paths: Sequence[Path], plan: Plan, runs
         started = time.perf_counter()
         predictor.detect([predictor.frame(path, plan)], plan)
         latencies.append(time.perf_counter() - started)
+    list(predictor.stream(paths[:WARM_UP], plan))  # the first stream opens a session of its own
     started = time.perf_counter()
     throughput = sum(1 for _ in predictor.stream(paths, plan)) / (time.perf_counter() - started)
     stages = {
