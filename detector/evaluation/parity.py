@@ -23,7 +23,7 @@ from detector.runtime.predictor import Predictor, read_frame
 FAINTEST = 0.05  # a checkpoint with no score above this has found nothing
 CANDIDATE_IMAGES = 8
 EXTRA_IMAGES = 100  # at most
-MOST_CANDIDATES = 200  # of each image
+COMPARED_CANDIDATES = 200  # of each image, at most
 
 
 @dataclass(frozen=True)
@@ -260,7 +260,7 @@ def candidate_error(
         checkpoint.candidates(canvases, thresholds), exported.candidates(canvases, thresholds), strict=True
     ):
         for one, other in (pair, pair[::-1]):
-            one, side = one[one.scores >= confidence / 2].best(MOST_CANDIDATES), max(checkpoint.image_size)
+            one, side = one[one.scores >= confidence / 2].best(COMPARED_CANDIDATES), max(checkpoint.image_size)
             if not len(one):
                 continue
             if not len(other):

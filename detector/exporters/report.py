@@ -1,11 +1,10 @@
 """The parity report: a short table for the terminal, everything for FILE.parity.json, and what to try next."""
 
 import json
-import shlex
 from dataclasses import asdict
 from typing import Any
 
-from detector.core.console import say, show_table
+from detector.core.console import command_line, say, show_table
 from detector.evaluation.parity import Parity
 from detector.exporters.inspection import Contents
 from detector.exporters.settings import ExportSettings
@@ -76,7 +75,6 @@ def show_parity(parity: Parity) -> None:
 
 
 def explain_failure(parity: Parity, blueprint: Blueprint, settings: ExportSettings, shares: dict[str, float]) -> str:
-    model = shlex.quote(str(settings.model))
     lines = [f"The export failed its parity check: {'; '.join(parity.failures)}."]
     if not parity.is_conclusive:
         return lines[0]
@@ -84,11 +82,11 @@ def explain_failure(parity: Parity, blueprint: Blueprint, settings: ExportSettin
         if shares:
             worst = ", ".join(f"{layer} ({share:.0%})" for layer, share in list(shares.items())[:WORST_LAYERS])
             lines.append(f"The layers that lose most, by estimate: {worst}.")
-        lines.append(
-            f"Try: detector train qat=true weights={model}, and export its best.ckpt. Or export with precision=fp16."
-        )
+        train = command_line("train", qat="true", weights=settings.model)
+        lines.append(f"Try: {train}, and export its best.ckpt. Or export with precision=fp16.")
     elif blueprint.precision == "fp16":
-        lines.append(f"Try: detector export model={model} format={blueprint.format} precision=fp32")
+        keys = {"format": blueprint.format, "target": blueprint.target_name, "precision": "fp32"}
+        lines.append(f"Try: {command_line('export', model=settings.model, **keys)}")
     else:
         lines.append("Try target=raw or the other format. An fp32 file should not differ, so please report this.")
     return "\n".join(lines)
