@@ -42,7 +42,8 @@ def read_yolov8_layout(outputs, card):
 def read_maps(outputs, card):
     """The channels-last maps of target=raw, in the file's order."""
     maps = (each[0] for each in outputs)
-    return _merged({"yolo": _yolo, "gridbox": _gridbox, "yolov8": _yolov8}[card["coder"]](maps, card), card)
+    read = {"yolo": _yolo, "gridbox": _gridbox, "yolox": _yolox, "yolov8": _yolov8}[card["coder"]]
+    return _merged(read(maps, card), card)
 
 
 def _yolo(maps, card):
@@ -57,6 +58,13 @@ def _gridbox(maps, card):
     coverage, distances = (_by_slot(each, classes) for each in maps)
     boxes = np.tile(16 * _cells(coverage) + 0.5, 2) + 35 * distances * [-1, -1, 1, 1]
     yield _candidates(boxes, _sigmoid(coverage) * np.eye(classes))
+
+
+def _yolox(maps, card):
+    for stride in (8, 16, 32):
+        objectness, box, classes = (_by_slot(next(maps), 1) for _ in range(3))
+        boxes = _corners(_cells(box) + box[..., :2], np.exp(box[..., 2:]))
+        yield _candidates(stride * boxes, _sigmoid(objectness) * _sigmoid(classes))
 
 
 def _yolov8(maps, card):

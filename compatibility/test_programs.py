@@ -13,7 +13,7 @@ from detector.core.images import read_image
 from detector.evaluation.metrics import measure
 from tests.support import val_samples
 
-pytestmark = pytest.mark.parametrize("head", ["yolo", "gridbox", "yolov8"])
+pytestmark = pytest.mark.parametrize("head", ["yolo", "gridbox", "yolox", "yolov8"])
 both_precisions = pytest.mark.parametrize("precision", ["fp32", "int8"])
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from detector.core.card import METADATA_KEY, Merging, ModelCard, Size, parse_card, round_up
 from detector.core.console import warn
-from detector.core.errors import InputError
+from detector.core.errors import InputError, first_line
 from detector.runtime.backends.base import SIZE_MULTIPLE
 from detector.runtime.predictor import Predictor
 from detector.runtime.verification import verified_predictor
@@ -55,10 +55,17 @@ def load_exported(
     return verified_predictor(path, backend, card, class_names)
 
 
-def _recognise(path: Path, backend: "OnnxBackend | LiteRtBackend", size: Size) -> ModelCard:
-    outputs = backend.run(np.zeros((1, *size, 3), np.uint8))
-    shapes = [np.shape(output.stored)[1:] for output in outputs.values()]
+def output_shapes(path: Path, backend: "OnnxBackend | LiteRtBackend", size: Size) -> list[tuple[int, ...]]:
+    """For one image, without the batch's axis."""
+    try:
+        outputs = backend.run(np.zeros((1, *size, 3), np.uint8))
+    except Exception as error:  # the runtimes' errors share no narrower base
+        raise InputError(f"{path} does not run on an image of {size[1]}×{size[0]}: {first_line(error)}") from None
+    return [np.shape(output.stored)[1:] for output in outputs.values()]
 
+
+def _recognise(path: Path, backend: "OnnxBackend | LiteRtBackend", size: Size) -> ModelCard:
+    shapes = output_shapes(path, backend, size)
     if len(shapes) == 2 and all(len(shape) == 3 for shape in shapes):
         coverage, boxes = sorted(shapes)
         for channels_last, (count, _, columns) in ((False, coverage), (True, np.roll(coverage, 1).tolist())):

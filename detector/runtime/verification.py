@@ -37,6 +37,8 @@ def _with_class_names(card: ModelCard, names: Sequence[str] | None, path: Path) 
         return card
     if len(names) != len(card.class_names):
         raise InputError(f"{path} has {len(card.class_names)} classes, but class_names lists {len(names)}.")
+    if len(set(names)) < len(names):
+        raise InputError("class_names lists a name twice. Give each class a name of its own.")
     renamed = dict(zip(card.class_names, names, strict=True))
     thresholds = {renamed[name]: value for name, value in card.thresholds.items()}
     return replace(card, class_names=tuple(names), thresholds=thresholds)

@@ -4,11 +4,9 @@ import mmap
 from difflib import get_close_matches
 from pathlib import Path
 
-import numpy as np
-
 from detector.core.card import METADATA_KEY
 from detector.core.errors import InputError
-from detector.runtime.exported import EXPORTED_SUFFIXES, open_backend
+from detector.runtime.exported import EXPORTED_SUFFIXES, open_backend, output_shapes
 from detector.zoo.catalogue import catalogue, find_published
 
 YOLOX_STRIDES = (8, 16, 32)
@@ -46,10 +44,11 @@ def _is_yolox(file: Path) -> bool:
         if data.rfind(METADATA_KEY.encode()) >= 0:
             return False
     backend = open_backend(file, threads=1)
-    height, width = backend.fixed_size or (416, 416)
-    shapes = [np.shape(each.stored) for each in backend.run(np.zeros((1, height, width, 3), np.uint8)).values()]
+    if not backend.fixed_size:
+        return False
+    (height, width), shapes = backend.fixed_size, output_shapes(file, backend, backend.fixed_size)
     cells = sum((height // stride) * (width // stride) for stride in YOLOX_STRIDES)
-    return len(shapes) == 1 and len(shapes[0]) == 3 and shapes[0][1] == cells != shapes[0][2]  # YOLOv8's are columns
+    return len(shapes) == 1 and len(shapes[0]) == 2 and shapes[0][0] == cells != shapes[0][1]  # YOLOv8's are columns
 
 
 def _local(path: Path) -> Path:

@@ -17,8 +17,8 @@ from detector.models.arrays import TorchOps
 from detector.models.criteria.criterion import Criterion, Labels, Maps
 from detector.models.criteria.slots import Grid, Slots, outside_ignored, paired_overlaps, read_slots, take
 
-REACH = 2  # cells from an object's centre, at each stride. The cost then grows with the objects alone
-WINDOW = np.mgrid[-REACH : REACH + 1, -REACH : REACH + 1].reshape(2, -1).T.astype(np.float32)
+RADIUS = 2  # cells from an object's centre, at each stride. The cost then grows with the objects alone
+WINDOW = np.mgrid[-RADIUS : RADIUS + 1, -RADIUS : RADIUS + 1].reshape(2, -1).T.astype(np.float32)
 LEAST_HALF_SIDE = 0.5  # cells of the finest grid: a tiny box is grown until it holds a cell's centre
 
 

@@ -1,6 +1,7 @@
 """The Lightning DataModule: augmented batches to train on, and whole images to validate on."""
 
 import math
+import os
 import signal
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -136,4 +137,7 @@ def _followed(planned: Schedule, trainer: pl.Trainer) -> Schedule:
 
 def _start_worker(_: int) -> None:
     cv2.setNumThreads(0)
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the workers too, and the run must first save
+    # Ctrl-C, or SIGTERM to the whole process group, must not end a worker before the run has saved.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    if hasattr(os, "setpgid"):
+        os.setpgid(0, 0)
