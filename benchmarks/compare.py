@@ -16,7 +16,7 @@ TURNS = 3
 HERE = Path(__file__).resolve().parent
 OURS = (sys.executable, HERE / "ours.py")
 # Epochs from yolo11n. The first run should take a quarter of the peer's time, and is the one that is exported.
-FINE_TUNING = {"bccd": (6, 20), "aquarium": (13, 30), "cards": (6, 20)}
+FINE_TUNING = {"bccd": (8, 18), "aquarium": (12, 30), "cards": (10, 24)}
 EXPORTED = ("bccd", "aquarium")
 
 
@@ -51,6 +51,14 @@ def peer_training(bench: Bench, dataset: str) -> Measured:
     )
 
 
+def peer_map(bench: Bench, dataset: str) -> float:
+    """Of the boxes that its `predict` gives, by the same mAP as ours."""
+    model, saved = peer_training(bench, dataset).printed("model"), bench.work / f"peer-{dataset}-boxes.out"
+    keys = "--confidence", 0.001, "--save", saved
+    peer(bench, f"{dataset}-boxes", "predict", model, val_images(bench, dataset), *keys)
+    return bench.measure(f"peer-{dataset}-map", *OURS, "score", saved, bench.data / dataset).printed("map")
+
+
 def our_training(bench: Bench, dataset: str, epochs: int) -> tuple[Measured, float, Path]:
     return bench.train(f"{dataset}-{epochs}", dataset, "weights=yolo11n", f"epochs={epochs}")
 
@@ -80,19 +88,7 @@ def compare(title: str, ours: float, theirs: float, unit: str) -> None:
 def training(bench: Bench) -> None:
     header("Dataset", "Run", "mAP50-95", "Seconds", "Sooner", "Peak MiB")
     for dataset, lengths in FINE_TUNING.items():
-        theirs, saved = peer_training(bench, dataset), bench.work / f"peer-{dataset}-boxes.out"
-        peer(
-            bench,
-            f"{dataset}-boxes",
-            "predict",
-            theirs.printed("model"),
-            val_images(bench, dataset),
-            "--confidence",
-            0.001,
-            "--save",
-            saved,
-        )
-        their_map = bench.measure(f"peer-{dataset}-map", *OURS, "score", saved, bench.data / dataset).printed("map")
+        theirs, their_map = peer_training(bench, dataset), peer_map(bench, dataset)
         runs = {"Peer, 30 epochs": (theirs, their_map)}
         runs |= {f"`weights=yolo11n epochs={each}`": our_training(bench, dataset, each)[:2] for each in lengths}
         runs["No key but `data=`"] = default_training(bench, dataset)[:2]
