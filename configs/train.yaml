@@ -33,6 +33,7 @@ callbacks: null       # Lightning's: names from that group, or _target_ entries
 transform: null       # your own function of an image, its boxes and their class ids: package.function
 workers: null         # loader processes
 cache_gb: 1.0         # for decoded images, on each machine
+cuda_graph: false     # on one CUDA GPU, replay each step as a CUDA graph; experimental
 logger: null          # tensorboard, csv, wandb, mlflow or comet
 logger_options: {}    # that logger's arguments
 

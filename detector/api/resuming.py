@@ -15,7 +15,7 @@ from detector.zoo.model_files import portable
 
 CHANGEABLE = (
     *("epochs", "patience", "trainer", "optimizer.learning_rate", "workers", "cache_gb", "validate_every"),
-    *("data", "missing_labels", "doubtful_labels", "logger", "logger_options", "callbacks"),
+    *("data", "missing_labels", "doubtful_labels", "logger", "logger_options", "callbacks", "cuda_graph"),
 )
 
 

@@ -125,6 +125,7 @@ class LightningKeys(DatasetKeys, total=False):
     qat: bool
     workers: int | None
     cache_gb: float
+    cuda_graph: bool
 
 
 class TrainKeys(LightningKeys, total=False):

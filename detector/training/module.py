@@ -54,6 +54,7 @@ class DetectorModule(pl.LightningModule):
         card: ModelCard,
         description: Description,
         optimisation: Optimisation,
+        cuda_graph: bool = False,
     ) -> None:
         super().__init__()
         self.network = network
@@ -61,6 +62,7 @@ class DetectorModule(pl.LightningModule):
         self.card = card
         self.description = description
         self.optimisation = optimisation
+        self.cuda_graph = cuda_graph
         self.history = History()
         self.validation: Validation | None = None  # this epoch's, if it has had one
         self._average = RunSizedAverage(optimisation.ema)
@@ -97,7 +99,7 @@ class DetectorModule(pl.LightningModule):
     def on_train_start(self) -> None:
         if self.description.ranges:
             self._as_int8 = simulate(self.network, self.card.image_size, self.description.ranges)
-        if can_capture(self, DetectorModule):
+        if self.cuda_graph and can_capture(self, DetectorModule):
             self._captured = CapturedStep(self)
 
     def on_train_epoch_start(self) -> None:

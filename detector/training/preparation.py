@@ -59,6 +59,8 @@ def prepare(
     **card_fields: Any,
 ) -> Prepared:
     """`source` gives the first weights; a resumed run has its own."""
+    if settings.cuda_graph and (devices.type, devices.processes) != ("cuda", 1):
+        raise InputError("cuda_graph=true needs one CUDA GPU.")
     dataset = data.dataset
     for split in ("train", "val"):
         if not has_objects(dataset.splits[split]):
@@ -82,7 +84,7 @@ def prepare(
     freeze(network, settings.freeze or 0)
     weights = recipe.class_weights(train, card.class_names, settings.class_weights, settings.balance)
     criterion = network.head.criterion(network.coder, weights, settings.head.loss)
-    module = DetectorModule(network, criterion, card, description, settings.optimizer)
+    module = DetectorModule(network, criterion, card, description, settings.optimizer, settings.cuda_graph)
 
     images, validation = _cached(dataset, card, int(settings.cache_gb * GIBIBYTE / devices.per_machine))
     augmentation, tiled = recipe.fit_augmentation(settings.augment, schedule.epochs), card.tile_scale is not None

@@ -80,6 +80,7 @@ class TrainSettings:
     tile_scale: Annotated[float, msgspec.Meta(gt=0, le=8)] | None
     qat: bool
     calibrate_scores: bool
+    cuda_graph: bool
     validate_every: Count | None
     workers: Annotated[int, msgspec.Meta(ge=0)] | None
     cache_gb: NonNegative

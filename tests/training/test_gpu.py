@@ -51,7 +51,7 @@ def replays(monkeypatch):
 )
 def test_a_captured_step_trains_as_an_eager_one_does(few_shapes, replays, head, optimizer, precision):
     keys = {"head": head, "optimizer": optimizer, "backbone": "csp_n", "image_size": 128, "batch_size": 4, "epochs": 2}
-    keys |= {"data": few_shapes, "trainer": {"precision": precision}}
+    keys |= {"data": few_shapes, "cuda_graph": True, "trainer": {"precision": precision}}
     eager, captured = Losses(), Losses()
     expected = detector.train(callbacks=[eager, Eager()], **keys)
     assert not replays
@@ -70,7 +70,7 @@ def test_a_captured_step_trains_as_an_eager_one_does(few_shapes, replays, head, 
 
 
 def test_a_criterion_that_waits_for_the_gpu_runs_uncaptured(few_shapes, replays):
-    module, data = detector.lightning(data=few_shapes, backbone="csp_n", image_size=64, batch_size=2)
+    module, data = detector.lightning(data=few_shapes, backbone="csp_n", image_size=64, batch_size=2, cuda_graph=True)
     module.criterion.register_forward_pre_hook(lambda _, given: print(given[1].present.sum().item()))
     trainer = pl.Trainer(max_epochs=1, accelerator="cuda", devices=1, logger=False, enable_checkpointing=False)
     trainer.fit(module, data)
@@ -78,7 +78,7 @@ def test_a_criterion_that_waits_for_the_gpu_runs_uncaptured(few_shapes, replays)
 
 
 def test_replays_end_when_a_callback_starts_to_accumulate_gradients(few_shapes, replays):
-    module, data = detector.lightning(data=few_shapes, backbone="csp_n", image_size=64, batch_size=2)
+    module, data = detector.lightning(data=few_shapes, backbone="csp_n", image_size=64, batch_size=2, cuda_graph=True)
     keys = {"accelerator": "cuda", "devices": 1, "logger": False, "enable_checkpointing": False}
     pl.Trainer(max_epochs=2, callbacks=pl.callbacks.GradientAccumulationScheduler({1: 2}), **keys).fit(module, data)
     assert len(replays) == 8 - 2
