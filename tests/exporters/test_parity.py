@@ -138,11 +138,10 @@ def test_int8_onnx_cannot_overflow_and_states_every_zero_point(exported, with_ra
     """x86 processors without VNNI add two products of a uint8 input and an int8 weight in 16 bits."""
     for file in (
         exported("yolo", "onnx", precision="int8"),
-        detector.export(model=with_ranges, precision="int8", out=tmp_path),
+        detector.export(model=with_ranges, precision="int8", target="raw", out=tmp_path),  # not TensorRT's form
     ):
         graph = onnx.load(file.path).graph
         weights = [onnx.numpy_helper.to_array(each) for each in graph.initializer if len(each.dims) == 4]
-        weights = [each for each in weights if each.shape[1] > 1]  # depthwise kernels do not add in pairs
         assert len(weights) > 30
         assert all(each.dtype == np.uint8 or 2 * 255 * abs(each.astype(int)).max() < 2**15 for each in weights)
         assert all(len(node.input) == 3 for node in graph.node if node.op_type == "DequantizeLinear")
