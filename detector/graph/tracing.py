@@ -99,13 +99,13 @@ class _Reader:
         for node in reversed(calls):
             if not node.users:
                 nodes.erase_node(node)
-        results = {images: Result(INPUT, images.meta["example"].shape)}
+        results = {images: Result(INPUT, tuple(images.meta["example"].shape))}
         for node in (each for each in calls if each.users):
             args, kwargs = fx.map_arg((node.args, node.kwargs), results.__getitem__)  # type: ignore[arg-type]
             kwargs = {key: value for key, value in kwargs.items() if key != "inplace"}
             self.layer, call = node.meta["layer"], node.meta["call"]
             try:
-                results[node] = replace(self._read_call(node, args, kwargs), shape=node.meta["example"].shape)
+                results[node] = replace(self._read_call(node, args, kwargs), shape=tuple(node.meta["example"].shape))
             except NotImplementedError as form:
                 raise _unsupported(
                     self.layer, f"uses the operator {call}{f' with {form}' if form.args else ''}"

@@ -1,6 +1,8 @@
 """Each backbone and each head, as a checkpoint and in both formats, against the plain module."""
 
 import itertools
+import pickle
+import pickletools
 import subprocess
 import sys
 from dataclasses import replace
@@ -108,3 +110,11 @@ def test_vela_puts_every_operator_of_a_raw_int8_file_on_the_npu(tmp_path, val_im
         check=True,
     )
     assert "CPU operators = 0 " in vela.stdout
+
+
+@pytest.mark.parametrize("backbone", ["yolo11n", "resnet18", "toy"])
+def test_the_converters_request_holds_nothing_of_torch(backbone):
+    """Reading one such object would make TensorFlow's process import torch, which takes seconds."""
+    network, card, _ = untrained("gridbox", backbone)
+    opcodes = pickletools.genops(pickle.dumps(for_export(trace(network, card.image_size))))
+    assert not [name for _, name, _ in opcodes if isinstance(name, str) and name.startswith("torch")]

@@ -28,10 +28,15 @@ class ProcessTuning(pl.Callback):
 
     def on_validation_start(self, trainer: pl.Trainer, module: pl.LightningModule) -> None:
         release_freed_memory()
-        if self._turns:
-            self._turns.give_way()
 
     def on_train_end(self, trainer: pl.Trainer, module: pl.LightningModule) -> None:
+        release_freed_memory()
+
+    def on_validation_batch_start(self, trainer: pl.Trainer, module: pl.LightningModule, *_: Any) -> None:
+        self.on_train_batch_start(trainer, module)
+
+    def teardown(self, trainer: pl.Trainer, module: pl.LightningModule, stage: str) -> None:
+        """Not as soon as training ends, since the best checkpoint is then run once more."""
         self._undo.close()
 
     def on_exception(self, trainer: pl.Trainer, module: pl.LightningModule, exception: BaseException) -> None:
