@@ -34,7 +34,7 @@ def int8(bench: Bench) -> None:
     coco = f"data={bench.data / 'coco-val'}", f"calibration={bench.data / 'coco-calibration'}", "image_size=320"
     for name in ("yolo11n", "yolox-nano", "yolov5n"):
         report(f"coco-val, `{name}`", f"coco-{name}", Path(name), *coco)
-    for dataset, (epochs, _) in FINE_TUNING.items():
+    for dataset, (epochs, *_) in FINE_TUNING.items():
         report(f"{dataset}, from `yolo11n`", dataset, our_training(bench, dataset, epochs)[2])
         report(f"{dataset}, the default", f"{dataset}-default", default_training(bench, dataset)[2])
 

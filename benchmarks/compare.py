@@ -16,7 +16,7 @@ TURNS = 3
 HERE = Path(__file__).resolve().parent
 OURS = (sys.executable, HERE / "ours.py")
 # Epochs from yolo11n. The first run should take a quarter of the peer's time, and is the one that is exported.
-FINE_TUNING = {"bccd": (8, 18), "aquarium": (12, 30), "cards": (8, 10)}
+FINE_TUNING = {"bccd": (8,), "aquarium": (12, 30), "cards": (8, 10)}
 EXPORTED = ("bccd", "aquarium")
 
 

@@ -71,7 +71,9 @@ def trusted_thresholds(sweeps: Mapping[str, Sweep]) -> dict[str, float]:
     """Each class's best if it has enough labels, or else the best for all classes, if they have enough together."""
 
     def trusted(sweep: Sweep) -> float | None:
-        best = sweep.best(LOWEST_TRUSTED)
+        best = sweep.best()  # the one that `evaluate` shows
+        if best and best.threshold < LOWEST_TRUSTED:
+            best = sweep.best(LOWEST_TRUSTED)
         return best.threshold if best and sweep.labels >= ENOUGH_LABELS else None
 
     shared = trusted(pooled(sweeps.values()))

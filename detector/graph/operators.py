@@ -438,7 +438,9 @@ def _padded(tf: Any, images: Any, reach: Pair, stride: Pair, padding: Pair, edge
 
 def _channels_last(value: Any) -> Any:
     """A constant broadcasts from the right in torch's layout, so it is transposed to TensorFlow's."""
-    return np.array(value, ndmin=4).transpose(0, 2, 3, 1) if isinstance(value, np.ndarray) else value
+    if isinstance(value, np.ndarray):
+        return np.array(value, ndmin=4).transpose(0, 2, 3, 1)
+    return float(value) if isinstance(value, int) else value  # TensorFlow 2.20 would make it an integer tensor
 
 
 def _by_cell(tf: Any, images: Any) -> Any:

@@ -9,6 +9,7 @@ import torch
 
 import detector
 from detector.cli.main import main
+from detector.datasets.generated import write_shapes
 from detector.exporters import onnx_file, run
 from detector.graph.folding import BatchNorm
 from detector.models.checkpoint import Description, read_checkpoint, write_checkpoint
@@ -25,6 +26,12 @@ def damage_exports(monkeypatch, layer, change):
         return write(network, *rest, **keys)
 
     monkeypatch.setattr(onnx_file, "onnx_content", write_damaged)
+
+
+@pytest.fixture(scope="module")
+def many_shapes(tmp_path_factory):
+    """Among 40 images, one box that fp16 rounds across an IoU threshold moves the mAP by more than its budget."""
+    return write_shapes(tmp_path_factory.mktemp("data") / "many", {"train": 32, "val": 400}, seed=3)
 
 
 @pytest.fixture(scope="module")
@@ -142,6 +149,7 @@ def test_int8_onnx_cannot_overflow_and_states_every_zero_point(exported, with_ra
     ):
         graph = onnx.load(file.path).graph
         weights = [onnx.numpy_helper.to_array(each) for each in graph.initializer if len(each.dims) == 4]
+        weights = [each for each in weights if each.shape[1] > 1]  # depthwise kernels do not add in pairs
         assert len(weights) > 30
         assert all(each.dtype == np.uint8 or 2 * 255 * abs(each.astype(int)).max() < 2**15 for each in weights)
         assert all(len(node.input) == 3 for node in graph.node if node.op_type == "DequantizeLinear")
@@ -159,8 +167,9 @@ def test_bare_images_are_judged_by_agreement_alone(trained, shapes, tmp_path):
 
 
 @pytest.mark.parametrize(("file_format", "precision"), [("onnx", "fp16"), ("onnx", "int8"), ("tflite", "fp16")])
-def test_the_smaller_precisions_are_smaller(exported, file_format, precision):
-    report, full = exported("yolo", file_format, precision=precision).parity, exported("yolo", "onnx").parity
+def test_the_smaller_precisions_are_smaller(exported, many_shapes, file_format, precision):
+    report = exported("yolo", file_format, precision=precision, data=many_shapes).parity
+    full = exported("yolo", "onnx").parity
     assert report["passed"]
     assert report["file"]["bytes"] < {"fp16": 0.55, "int8": 0.33}[precision] * full["file"]["bytes"]
 

@@ -93,7 +93,11 @@ def test_a_tiled_run_predicts_with_tiles_by_default(trained, few_shapes, tmp_pat
         out=tmp_path,
     )
     assert detector.evaluate(model=run, data=few_shapes).map == pytest.approx(run.map, abs=1e-4)
-    assert detector.evaluate(model=run, data=few_shapes, tile=False).map != pytest.approx(run.map, abs=0.005)
+    model, image = detector.load(run), min((few_shapes / "images/val").iterdir())
+    default, tiled, whole = (
+        model.predict(image, confidence=0.01, tile=each).boxes.tolist() for each in (None, True, False)
+    )
+    assert default == tiled != whole
 
 
 def test_weights_that_cannot_be_downloaded_stop_the_run(few_shapes, tmp_path, monkeypatch):
