@@ -19,6 +19,7 @@ from detector.core.errors import InputError, first_line
 from detector.models.architecture import Architecture
 from detector.models.importers.yolo_files import read_yolo_file
 from detector.models.network import Network
+from detector.models.thread_limit import torch_threads
 
 OWN_KEY = "detector"
 WEIGHTS_PREFIX = "network."  # as Lightning names them, so that best.ckpt and last.ckpt read alike
@@ -105,7 +106,7 @@ def read_checkpoint(path: Path) -> Checkpoint:
 
 
 def _imported(path: Path, read: Callable[[Path], tuple[ModelCard, Network]]) -> Checkpoint:
-    with torch.random.fork_rng(devices=[]):
+    with torch.random.fork_rng(devices=[]), torch_threads(1):  # many small operators, which crawl on busy cores
         card, network = read(path)
     return Checkpoint(path, card, Description(network.architecture), network.state_dict())
 

@@ -1,4 +1,4 @@
-"""`threads=` for a checkpoint, without changing torch's thread count for the rest of the program."""
+"""Fewer torch threads for a while, as for `threads=`, without changing the count for the rest of the program."""
 
 import threading
 from collections.abc import Iterator
@@ -10,7 +10,7 @@ import torch
 from detector.coding.decoding import Output
 from detector.runtime.backends.base import Backend
 
-_one_at_a_time = threading.Lock()  # or one call would take another's count for the program's own
+_one_at_a_time = threading.RLock()  # or one call would take another's count for the program's own
 
 
 @contextmanager

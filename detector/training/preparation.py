@@ -11,6 +11,7 @@ from detector.datasets.dataset import Dataset
 from detector.datasets.validation.separation import TrainingData
 from detector.evaluation.metrics import has_objects
 from detector.models.checkpoint import Checkpoint, read_checkpoint
+from detector.models.thread_limit import torch_threads
 from detector.training import recipe
 from detector.training.data.batches import Batches
 from detector.training.data.cache import ImageCache
@@ -50,6 +51,7 @@ def lightning_parts(
     return prepared.module, prepared.data
 
 
+@torch_threads(1)  # its many small operators gain little from threads, and crawl on them beside another run
 def prepare(
     settings: TrainSettings,
     devices: Devices,
