@@ -5,6 +5,8 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from detector.core.log_levels import loggers_at
+
 # Loggers below the libraries' top ones, whose levels the libraries set for themselves as they are imported.
 CHATTY_LOGGERS = (
     *("pytorch_lightning.accelerators", "pytorch_lightning.trainer", "pytorch_lightning.utilities"),
@@ -14,12 +16,6 @@ CHATTY_LOGGERS = (
 
 @contextmanager
 def quiet() -> Iterator[None]:
-    levels = {logger: logger.level for logger in map(logging.getLogger, CHATTY_LOGGERS)}
-    try:
-        for logger in levels:
-            logger.setLevel(logging.ERROR)
-        with warnings.catch_warnings():  # undoes the filters that libraries add as they are imported
-            yield
-    finally:
-        for logger, level in levels.items():
-            logger.setLevel(level)
+    # catch_warnings undoes the filters that libraries add as they are imported.
+    with loggers_at(logging.ERROR, CHATTY_LOGGERS), warnings.catch_warnings():
+        yield

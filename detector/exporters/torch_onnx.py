@@ -11,6 +11,7 @@ import torch
 from torch import nn
 
 from detector.core.errors import InputError, first_line
+from detector.core.log_levels import loggers_at
 from detector.exporters.targets import Blueprint
 
 LOGGERS = ("torch.onnx", "onnxscript", "onnx_ir")
@@ -43,12 +44,5 @@ def exported_by_torch(network: nn.Module, blueprint: Blueprint, opset: int) -> o
 @contextmanager
 def _without_advice() -> Iterator[None]:
     """The exporter logs a traceback when it cannot reach an opset, and warns of its own deprecated calls."""
-    levels = {logger: logger.level for logger in map(logging.getLogger, LOGGERS)}
-    try:
-        for logger in levels:
-            logger.setLevel(logging.CRITICAL)
-        with warnings.catch_warnings(action="ignore", category=FutureWarning):
-            yield
-    finally:
-        for logger, level in levels.items():
-            logger.setLevel(level)
+    with loggers_at(logging.CRITICAL, LOGGERS), warnings.catch_warnings(action="ignore", category=FutureWarning):
+        yield
