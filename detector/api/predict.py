@@ -19,6 +19,7 @@ from detector.runtime.io.run import Prediction, PredictionRun
 from detector.runtime.io.sources import Source, describe_left_out, find_sources
 from detector.runtime.io.stopping import Stopped
 from detector.runtime.options import PredictOptions
+from detector.runtime.prelabels import PreLabels
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,8 @@ def predict(**keys: Unpack[PredictKeys]) -> Prediction:
     predictor = load_configured(config)
     plan, outputs = predictor.plan(options), Outputs.create(own.out, "predict")
 
-    outcome = PredictionRun(predictor, plan, outputs, own.draw, own.font).process(sources, own.labels)
+    labels = PreLabels(outputs, own.labels, predictor.class_names)
+    outcome = PredictionRun(predictor, plan, outputs, own.draw, own.font, labels).process(sources)
     outcome.left_out = left_out
     if outcome.images:
         beside = [*(["drawings"] if own.draw else []), *(f"{name} labels" for name in own.labels)]

@@ -17,12 +17,13 @@ from detector.core.errors import InputError
 from detector.core.images import WRITABLE_SUFFIXES, encode_image, read_image
 from detector.core.outputs import Outputs
 from detector.core.parallel import batched, map_ahead
-from detector.runtime.io.results import WRITERS, Result, Write, frame_namesakes, label_paths, shared_paths
+from detector.runtime.io.results import DETECTIONS, Result, Write, detections_writer
 from detector.runtime.io.sources import Source
 from detector.runtime.io.stopping import StopRequest, stop_request
 from detector.runtime.io.video import Video, VideoError, video_writer
 from detector.runtime.options import Plan
 from detector.runtime.predictor import Frame, Predictor
+from detector.runtime.prelabels import PreLabels
 
 
 @dataclass
@@ -36,22 +37,25 @@ class Prediction:
 
 
 class PredictionRun:
-    def __init__(self, predictor: Predictor, plan: Plan, outputs: Outputs, draw: bool, font: str) -> None:
+    def __init__(
+        self, predictor: Predictor, plan: Plan, outputs: Outputs, draw: bool, font: str, labels: PreLabels
+    ) -> None:
+        self._labels = labels
         self._predictor, self._plan, self._outputs, self._draw = predictor, plan, outputs, draw
         self._annotate = partial(draw_detections, class_names=predictor.class_names, font=font)
         self._outcome = Prediction(outputs.folder)
         self._writers: list[Write] = []
 
-    def process(self, sources: Sequence[Source], label_formats: Sequence[str]) -> Prediction:
-        formats = ["detections", *dict.fromkeys(label_formats)]
-        self._refuse_to_overwrite(sources, formats)
+    def process(self, sources: Sequence[Source]) -> Prediction:
+        self._refuse_to_overwrite(sources)
+        self._labels.require_writable(sources)
         images = [source for source in sources if not source.is_video]
         videos = [source for source in sources if source.is_video]
         if videos or len(images) > self._predictor.backend.batch_size:
             self._predictor = self._predictor.streaming
         names = self._predictor.class_names
-        with stop_request() as stop, ExitStack() as files:
-            self._writers = [files.enter_context(WRITERS[name](self._outputs, names)) for name in formats]
+        with stop_request() as stop, detections_writer(self._outputs, names) as write, self._labels.writing():
+            self._writers = [write]
             try:
                 self._on_images(images, stop)
                 for source in itertools.takewhile(lambda _: not stop, videos):
@@ -74,10 +78,11 @@ class PredictionRun:
         wanted = itertools.takewhile(lambda _: not stop, sources)
         with closing(map_ahead(self._on_batch, batched(wanted, self._predictor.backend.batch_size), threads=2)) as done:
             results = itertools.chain.from_iterable(done)
-            for result in track(results, "Predicting", len(sources)) if len(sources) > 1 else results:
+            for source, result in track(results, "Predicting", len(sources)) if len(sources) > 1 else results:
+                self._labels.add_image(source, result.size, result.found)
                 self._record(result)
 
-    def _on_batch(self, sources: Sequence[Source]) -> list[Result]:
+    def _on_batch(self, sources: Sequence[Source]) -> list[tuple[Source, Result]]:
         frames = {}
         for source in sources:
             try:
@@ -87,7 +92,7 @@ class PredictionRun:
         all_found = self._predictor.detect(list(frames.values()), self._plan)
         results = []
         for (source, frame), found in zip(frames.items(), all_found, strict=True):
-            results.append(Result(source.name, None, frame.size, found))
+            results.append((source, Result(source.name, None, frame.size, found)))
             if self._draw:
                 is_reduced = frame.pixels.shape[:2] != frame.size
                 drawing = self._annotate(read_image(source.path) if is_reduced else frame.pixels, found)
@@ -108,6 +113,7 @@ class PredictionRun:
             try:
                 for index, (pixels, found) in enumerate(track(frames, source.name.name, video.length)):
                     size = pixels.shape[:2]
+                    self._labels.add_frame(source, index, pixels, found)
                     if self._draw:
                         write_frame = write_frame or drawing.enter_context(
                             video_writer(self._outputs, self._drawn_path(source), size, video.frame_rate)
@@ -125,18 +131,14 @@ class PredictionRun:
         is_writable = source.name.suffix.lower() in WRITABLE_SUFFIXES
         return self._outputs.folder / (source.name if is_writable else f"{source.name}.jpg")
 
-    def _refuse_to_overwrite(self, sources: Sequence[Source], formats: Sequence[str]) -> None:
+    def _refuse_to_overwrite(self, sources: Sequence[Source]) -> None:
         """Before any work: nothing may replace a user's file, its own source, or another source's result."""
-        folder = self._outputs.folder
-        self._outputs.require_replaceable(shared_paths(folder, formats))
-        for video, image in frame_namesakes(formats, sources):
-            raise InputError(f"A frame of {video.name} and {image.name} would be written under one name. Rename one.")
+        self._outputs.require_replaceable([self._outputs.folder / DETECTIONS])
         named: dict[Path, Source] = {}
-        for source in sources:
-            drawn, paths = self._drawn_path(source), label_paths(folder, formats, source)
-            if self._draw and drawn.exists() and drawn.resolve() == source.path.resolve():
+        for source in sources if self._draw else ():
+            drawn = self._drawn_path(source)
+            if drawn.exists() and drawn.resolve() == source.path.resolve():
                 raise InputError(f"The drawing of {source.path} would replace it. Choose another out=.")
-            self._outputs.require_replaceable([*paths, drawn] if self._draw else paths)
-            for path in [*paths, drawn] if self._draw or source.is_video else paths:  # frames are named by the stem
-                if (other := named.setdefault(path, source)) != source:
-                    raise InputError(f"{other.name} and {source.name} would be written under one name. Rename one.")
+            self._outputs.require_replaceable([drawn])
+            if (other := named.setdefault(drawn, source)) != source:
+                raise InputError(f"{other.name} and {source.name} would be written under one name. Rename one.")
