@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING
 import cv2
 import numpy as np
 
-from detector.core.detections import Detections
 from detector.core.errors import InputError
 from detector.core.placement import Placement
 
 if TYPE_CHECKING:
     from PIL.ImageFont import FreeTypeFont
+
+    from detector.core.detections import Detections
 
 BUILTIN_FONT = "sans"
 BUILTIN_FONT_FILE = Path(__file__).with_name("fonts") / "DejaVuSans.ttf"  # Pillow's own has no Cyrillic
@@ -28,10 +29,13 @@ def class_colour(class_id: int) -> Colour:
 
 
 def draw_detections(
-    image: np.ndarray, found: Detections, class_names: Sequence[str], font: str = BUILTIN_FONT
+    image: np.ndarray, found: "Detections", class_names: Sequence[str] = (), font: str = BUILTIN_FONT
 ) -> np.ndarray:
     found = found[::-1]  # the best label ends up on top
-    labels = [f"{class_names[id_]} {score:.2f}" for id_, score in zip(found.class_ids, found.scores, strict=True)]
+    names = [class_names[id_] for id_ in found.class_ids.tolist()] if class_names else found.names
+    labels = [f"{name} {score:.2f}" for name, score in zip(names, found.scores.tolist(), strict=True)]
+    if found.track_ids is not None:
+        labels = [f"#{id_} {label}" for id_, label in zip(found.track_ids.tolist(), labels, strict=True)]
     return draw_boxes(image, found.boxes, found.class_ids, labels, font)
 
 
@@ -53,6 +57,17 @@ def draw_boxes(
             left = min(max(x1, 0), width - tag.shape[1])
             drawn[top : top + tag.shape[0], left : left + tag.shape[1]] = tag
     return drawn
+
+
+def shrunk(image: np.ndarray, side: int) -> np.ndarray:
+    """The image with neither side longer than this."""
+    height, width = image.shape[:2]
+    scale = side / max(height, width)
+    if scale >= 1:
+        return image
+    return cv2.resize(
+        image, (max(1, round(width * scale)), max(1, round(height * scale))), interpolation=cv2.INTER_AREA
+    )
 
 
 def contact_sheet(images: Sequence[np.ndarray], columns: int, side: int = 400) -> np.ndarray:
