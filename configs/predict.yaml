@@ -2,7 +2,10 @@ defaults:
   - common/prediction
   - _self_
 
-source: null      # an image, a video, a folder, a glob, or a camera's number
+source: null      # an image, a video, a folder, a glob, a URL (rtsp://, https://), or a camera's number or device
+track: false      # give each object an id that it keeps from frame to frame, and count the objects
+timeout: null     # the seconds to wait for a URL to answer, or for its next frame: 10
+reconnect: null   # the seconds for which to keep trying a camera that was lost: without end
 confidence: null  # 0.25, unless the model has its own; or by class: {person:0.4}
 out: null         # runs/predict, runs/predict-2, ...
 draw: true        # write annotated images and videos

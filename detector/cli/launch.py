@@ -15,6 +15,7 @@ from detector.cli import sweep
 from detector.cli.syntax import parse_value, split_words
 from detector.core.console import say
 from detector.core.errors import InputError
+from detector.core.urls import shown
 
 # Once a block this large has been freed, glibc keeps smaller ones, so each image need not fault its pages in anew.
 LARGE_BLOCK = 30 << 20
@@ -38,6 +39,7 @@ def launch(command: str, arguments: Sequence[str]) -> None:
     texts = split_words(flags.words) | ({} if flags.config_dir is None else {"config_dir": flags.config_dir})
     if flags.cfg:
         runs = sweep.combinations(command, texts) if flags.multirun else [texts]
+        runs = [{key: shown(text) for key, text in run.items()} for run in runs]
         say(yaml.safe_dump_all([_config(command, run) for run in runs], sort_keys=False, allow_unicode=True).rstrip())
     elif flags.multirun:
         sweep.sweep(command, texts)

@@ -19,6 +19,7 @@ from detector.core.checking import checked
 from detector.core.console import say, show_table
 from detector.core.errors import INTERRUPTED, DetectorError, InputError
 from detector.core.outputs import Outputs
+from detector.core.urls import shown
 
 RESULT_FILE = "DETECTOR_SWEEP_RESULT"  # the environment variable that tells a run where to leave its figures
 TABLE = "sweep.csv"
@@ -48,11 +49,12 @@ def sweep(command: str, texts: dict[str, str]) -> None:
             raise InputError(f"{outputs.folder} already holds a sweep. Choose another out=.")
         rows, statuses = [], []
         for number, run in enumerate(runs):
-            say(f"\nRun {number} ({number + 1} of {len(runs)}): {' '.join(f'{key}={run[key]}' for key in swept)}")
+            values = {key: shown(run[key]) for key in swept}
+            say(f"\nRun {number} ({number + 1} of {len(runs)}): {' '.join(f'{key}={values[key]}' for key in swept)}")
             folder = {} if command == "benchmark" else {"out": str(outputs.folder.absolute() / str(number))}
             status, figures = _run_in_a_process(command, run | folder)
             outcome = {0: "done", INTERRUPTED: "interrupted"}.get(status, f"failed ({status})")
-            rows.append({"run": number} | {key: run[key] for key in swept} | {"status": outcome} | figures)
+            rows.append({"run": number} | values | {"status": outcome} | figures)
             statuses.append(status)
             table = _table(rows)
             outputs.write_text(outputs.folder / TABLE, _csv(table))

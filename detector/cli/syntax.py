@@ -12,6 +12,7 @@ from hydra.errors import HydraException
 
 from detector.api.config import BY_CLASS_KEYS, Composer
 from detector.core.errors import InputError
+from detector.core.urls import is_url, shown
 
 TEXT_KEY = re.compile(
     r"data|weights|model|out|source|resume|calibration|font|pretrained|config|config_dir|experiment"
@@ -22,10 +23,14 @@ LIST_KEYS = {"classes", "drop_classes", "class_names", "labels"}
 
 def split_words(words: Sequence[str]) -> dict[str, str]:
     """The text of each key. Hydra's `+key=` and `++key=` are plain keys here, and its `~key` is `key=null`."""
-    texts = {}
+    texts: dict[str, str] = {}
     for word in words:
+        if is_url(word):
+            raise InputError(f"'{shown(word)}' is not of the form key=value. For a camera, write source= before it.")
         key, equals, text = (f"{word[1:]}=null" if re.fullmatch(r"~[\w.]+", word) else word).partition("=")
         if not equals or not re.fullmatch(r"\+{0,2}\w.*", key):
+            if any(map(is_url, texts.values())):  # the word may be the rest of a password
+                raise InputError("A word after the URL is not of the form key=value. Quote a URL that has spaces.")
             raise InputError(f"'{word}' is not of the form key=value. Quote a value that has spaces: data='my photos'")
         texts[key.lstrip("+")] = text
     return texts
@@ -64,7 +69,13 @@ def alternatives(key: str, text: str, composer: Composer) -> list[str]:
         if not parsed.is_discrete_sweep():
             raise InputError(f"{key}={text} has no end of values. List them, or use range(START,STOP,STEP).")
         return list(parsed.sweep_string_iterator())
-    return _split_outside_brackets(text)
+    values: list[str] = []
+    for part in _split_outside_brackets(text):
+        if values and is_url(values[-1]) and not is_url(part) and not os.path.lexists(part):
+            values[-1] += f",{part}"  # a comma in a password or a query
+        else:
+            values.append(part)
+    return values
 
 
 def _parsed(key: str, text: str) -> Override | None:

@@ -3,13 +3,18 @@
 from collections.abc import Collection
 from difflib import get_close_matches
 
+from detector.core.urls import without_secrets
+
 INTERRUPTED = 130  # the exit status after Ctrl-C
 
 
 class DetectorError(Exception):
-    """A failure whose message names the cause and the remedy."""
+    """A failure whose message names the cause and the remedy, and never a URL's password."""
 
     exit_status = 1
+
+    def __init__(self, message: str) -> None:
+        super().__init__(without_secrets(message))
 
 
 class InputError(DetectorError, ValueError):

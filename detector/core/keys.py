@@ -56,6 +56,9 @@ class PredictorKeys(CommandKeys, ResultKeys, total=False):
 
 class PredictKeys(PredictorKeys, total=False):
     source: PathText | int
+    track: bool
+    timeout: float | None
+    reconnect: float | None
     out: PathText | None
     draw: bool
     font: PathText

@@ -1,6 +1,8 @@
 """The record of what detector has written in a folder, by which it tells its own files from the user's."""
 
+import hashlib
 import json
+import os
 from collections import defaultdict
 from pathlib import Path
 from typing import NamedTuple
@@ -33,6 +35,12 @@ class Ledger:
         with self._file.open("a", encoding="ascii") as file:
             file.write(f"\n{line}")  # the break comes first, in case a full disk cut the last line short
 
+    def record_growing(self, path: Path) -> None:
+        """Note the size and time of a file that is still being written, in place of the last such note."""
+        note = self._growing_note(path)
+        with note.open("r+b" if note.exists() else "wb") as file:  # never empty, whenever a kill comes
+            file.write(_stamp(path))
+
     def lists(self, path: Path) -> bool:
         return bool(self._entries_of(path))
 
@@ -41,11 +49,16 @@ class Ledger:
         entries = self._entries_of(path)
         if not entries or path.is_symlink() or not path.is_file():
             return False
-        status = path.stat()
+        status, note = path.stat(), self._growing_note(path)
         entries = [entry for entry in entries if entry.size == status.st_size]
         if trust_times and any(entry.modified_ns == status.st_mtime_ns for entry in entries):
             return True
-        return bool(entries) and sha256_of(path) in {entry.sha256 for entry in entries}
+        if entries and sha256_of(path) in {entry.sha256 for entry in entries}:
+            return True
+        return note.is_file() and note.read_bytes() == _stamp(path)
+
+    def _growing_note(self, path: Path) -> Path:
+        return self._file.with_name(f"{hashlib.sha256(os.fsencode(self._name(path))).hexdigest()[:16]}.growing")
 
     def _entries_of(self, path: Path) -> list[Entry]:
         if self._file.is_file() and self._file.stat().st_size > self._bytes_read:
@@ -67,3 +80,8 @@ class Ledger:
 
     def _name(self, path: Path) -> str:
         return path.relative_to(self.folder).as_posix()
+
+
+def _stamp(path: Path) -> bytes:
+    status = path.stat()
+    return b"%020d %020d" % (status.st_size, status.st_mtime_ns)
