@@ -2,10 +2,20 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 EVERY_CLASS = -1
+
+
+class Part(NamedTuple):
+    """One of several datasets that are read as one."""
+
+    name: str
+    root: Path
+    format: str
+    val_is_test: bool
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -19,6 +29,8 @@ class Sample:
     class_ids: np.ndarray  # (N,) int64; an ignore region may have EVERY_CLASS
     ignored: np.ndarray  # (N,) bool: crowd, difficult or DontCare
     areas: np.ndarray | None = None  # (N,) where the format states them; they sort objects by size in mAP
+    labelled: tuple[bool, ...] | None = None  # by class id: whether this image's objects of it have boxes. None for all
+    part: Part | None = None
 
 
 @dataclass(frozen=True)
@@ -33,3 +45,16 @@ class Dataset:
     @property
     def samples(self) -> list[Sample]:
         return [sample for samples in self.splits.values() for sample in samples]
+
+    def parts(self) -> list["Dataset"]:
+        """Each dataset that this one combines, in this one's classes. A plain dataset is its only part."""
+        by_part: dict[Part, dict[str, list[Sample]]] = {}
+        for split, samples in self.splits.items():
+            for sample in samples:
+                if sample.part is None:
+                    return [self]
+                by_part.setdefault(sample.part, {}).setdefault(split, []).append(sample)
+        return [
+            Dataset(part.root, part.format, self.class_names, splits, val_is_test=part.val_is_test)
+            for part, splits in by_part.items()
+        ]

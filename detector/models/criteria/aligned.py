@@ -15,7 +15,7 @@ from detector.core.card import Positive
 from detector.core.checking import checked
 from detector.models.arrays import TorchOps
 from detector.models.criteria.criterion import Criterion, Labels, Maps
-from detector.models.criteria.slots import Grid, Slots, outside_ignored, paired_overlaps, read_slots, take
+from detector.models.criteria.slots import Grid, Slots, labelled_classes, outside_ignored, paired_overlaps, read_slots, take
 
 RADIUS = 2  # cells from an object's centre, at each stride. The cost then grows with the objects alone
 WINDOW = np.mgrid[-RADIUS : RADIUS + 1, -RADIUS : RADIUS + 1].reshape(2, -1).T.astype(np.float32)
@@ -89,6 +89,8 @@ class AlignedCriterion(Criterion):
         nothing, places = torch.zeros_like(logits).flatten(1), (indices * logits.shape[2] + class_ids).flatten(1)
         wanted = nothing.scatter_reduce(1, places, qualities.flatten(1), "amax").view_as(logits)
         background = torch.cat([outside_ignored(labels, grid, logits.shape[2]) for grid in slots.grids], 1)
+        if labels.are_partial:  # A matched slot finds that object's box, so it is wrong for every other class.
+            background &= labelled_classes(labels, slots.grids) | (wanted > 0).any(2, keepdim=True)
         counted = (background | (wanted > 0)) * self.class_weights
         sums = {name: (weights * each).sum() for name, each in self.box_losses(slots, indices, labels).items()}
         sums["classes"] = cross_entropy(logits, wanted, counted, reduction="sum")

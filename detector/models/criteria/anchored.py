@@ -13,7 +13,7 @@ from detector.coding.anchors import REACH
 from detector.coding.yolo import YoloCoder
 from detector.core.checking import checked
 from detector.models.criteria.criterion import Criterion, Labels, Maps
-from detector.models.criteria.slots import Grid, outside_ignored, paired_overlaps, read_slots, take
+from detector.models.criteria.slots import Grid, labelled_classes, outside_ignored, paired_overlaps, read_slots, take
 
 NEIGHBOURS = np.array([[0, 0], [1, 0], [0, 1]], np.float32)  # a cell itself, and one step along each axis
 
@@ -66,7 +66,10 @@ class AnchorCriterion(Criterion):
             weights = self.class_weights[class_ids][..., None] * is_nearest
             claimed = nothing.scatter_reduce(1, places, weights.flatten(1), "amax")
             background = torch.cat([outside_ignored(labels, grid) for grid in slots.grids], 1)
-            counted = torch.where(claimed > 0, claimed, background.expand(-1, -1, self.coder.slots).flatten(1))
+            background = background.expand(-1, -1, self.coder.slots)
+            if labels.are_partial:
+                background = background * _labelled_share(classes, labelled_classes(labels, slots.grids))
+            counted = torch.where(claimed > 0, claimed, background.flatten(1))
             true_classes = class_ids[..., None, None] == torch.arange(classes.shape[2], device=classes.device)
         classes = take(classes, indices)
         sums = {
@@ -79,3 +82,12 @@ class AnchorCriterion(Criterion):
         }
         matches = weights.sum().clamp(min=len(objectness))
         return {name: getattr(self.gains, name) * total / matches for name, total in sums.items()}
+
+
+def _labelled_share(logits: Tensor, labelled: Tensor) -> Tensor:
+    """(batch, cells, slots): the chance that an object in a slot would be of a labelled class, and so have a box.
+
+    Objectness is one for all classes. Leaving it out wherever a class is unlabelled could leave no background at all.
+    """
+    scores = logits.unflatten(1, (labelled.shape[1], -1)).sigmoid().clamp(min=1e-30)
+    return (scores * labelled[:, :, None]).sum(3) / scores.sum(3)

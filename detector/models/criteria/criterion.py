@@ -15,20 +15,34 @@ PADDING_BOX = (0, 0, 1, 1)  # it has an area, so that no arithmetic on it gives 
 
 
 class Labels(NamedTuple):
+    """Where only some classes are labelled, an ignore region has the class id `classes + s`, for row s of `unlabelled`.
+
+    A view of an image then takes one row, however many classes its dataset lacks.
+    """
+
     boxes: Tensor  # (batch, N, 4): corners in canvas pixels
     class_ids: Tensor  # (batch, N): an ignore region may have EVERY_CLASS
     ignored: Tensor  # (batch, N): True for an ignore region
     present: Tensor  # (batch, N): False for padding
+    unlabelled: Tensor  # (sets, classes): True for each class of a set. It is empty if every image labels every class
 
     @classmethod
-    def padded(cls, images: Sequence[Sequence[np.ndarray]], length: int | None = None) -> Self:
+    def padded(
+        cls, images: Sequence[Sequence[np.ndarray]], length: int | None = None, unlabelled: np.ndarray | None = None
+    ) -> Self:
         """From each image's boxes, class ids and ignore flags. N is `length`, or else the most that an image has."""
         counts = np.array([len(boxes) for boxes, _, _ in images])
         present = np.arange(length or max(counts.max(), 1)) < counts[:, None]
         boxes = np.full((*present.shape, 4), PADDING_BOX, np.float32)
         class_ids, ignored = np.zeros(present.shape, np.int64), np.zeros_like(present)
         boxes[present], class_ids[present], ignored[present] = map(np.concatenate, zip(*images, strict=True))
-        return cls(*map(torch.from_numpy, (boxes, class_ids, ignored, present)))
+        sets = np.zeros((0, 0), bool) if unlabelled is None else unlabelled
+        return cls(*map(torch.from_numpy, (boxes, class_ids, ignored, present, sets)))
+
+    @property
+    def are_partial(self) -> bool:
+        """It follows from a shape, so asking does not wait for the device, and is the same all through a run."""
+        return len(self.unlabelled) > 0
 
     @property
     def is_object(self) -> Tensor:

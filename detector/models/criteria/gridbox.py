@@ -13,7 +13,7 @@ from detector.coding.gridbox import UNIT, GridboxCoder
 from detector.core.checking import checked
 from detector.models.criteria.coverage import Coverage, Ellipse, rasterise
 from detector.models.criteria.criterion import Criterion, Labels, Maps
-from detector.models.criteria.slots import outside_ignored, paired_overlaps, read_slots, take
+from detector.models.criteria.slots import labelled_classes, outside_ignored, paired_overlaps, read_slots, take
 
 TAO_FOREGROUND_WEIGHT = 0.05
 
@@ -34,7 +34,10 @@ class GridboxCriterion(Criterion):
     def forward(self, maps: Maps, labels: Labels) -> dict[str, Tensor]:
         found, raw, (grid,) = read_slots(self.coder, self.ops, maps)
         coverage = rasterise(labels, grid, self.coder.class_count, self.settings.ellipse)
-        counts = outside_ignored(labels, grid, self.coder.class_count).flatten(1) | (coverage.shares > 0)
+        background = outside_ignored(labels, grid, self.coder.class_count)
+        if labels.are_partial:
+            background &= labelled_classes(labels, [grid])
+        counts = background.flatten(1) | (coverage.shares > 0)
         counted = counts * self.class_weights.repeat(grid.rows * grid.columns)
         loss = _tao if self.settings.kind == "tao" else _quality
         box, covering = loss(raw["coverage"][..., 0], found, take(labels.boxes, coverage.owners), coverage, counted)

@@ -58,15 +58,29 @@ def take(values: Tensor, indices: Tensor) -> Tensor:
 
 def outside_ignored(labels: Labels, grid: Grid, planes: int = 1) -> Tensor:
     """(batch, cells, planes): False where an ignore region lies. Give a plane to each class, or one to all."""
+    class_ids = labels.class_ids[..., None]
+    on_plane = (class_ids == torch.arange(planes, device=class_ids.device)) | (class_ids == EVERY_CLASS) | (planes == 1)
+    if labels.are_partial:
+        on_plane &= class_ids < labels.unlabelled.shape[1]
+    return _regions_over(labels, grid, on_plane) == 0
+
+
+def labelled_classes(labels: Labels, grids: list[Grid]) -> Tensor:
+    """(batch, cells, classes), for partial labels: False where a class's objects have no boxes, and may be anywhere."""
+    sets, classes = labels.unlabelled.shape
+    of_set = labels.class_ids[..., None] == torch.arange(classes, classes + sets, device=labels.class_ids.device)
+    return torch.cat([_regions_over(labels, grid, of_set) for grid in grids], 1) @ labels.unlabelled.float() == 0
+
+
+def _regions_over(labels: Labels, grid: Grid, on_plane: Tensor) -> Tensor:
+    """(batch, cells, planes): how many ignore regions touch each cell. `on_plane` is (batch, N, planes)."""
     cells = labels.boxes / grid.stride
     starts, stops = cells[..., :2].floor(), cells[..., 2:].ceil()
     steps = torch.arange(max(grid.rows, grid.columns), device=cells.device)
     across, down = ((steps >= starts[..., None]) & (steps < stops[..., None])).float().unbind(2)
-    class_ids = labels.class_ids[..., None]
-    on_plane = (class_ids == torch.arange(planes, device=cells.device)) | (class_ids == EVERY_CLASS) | (planes == 1)
     on_plane = (on_plane & labels.ignored[..., None]).float()
     regions = down[..., : grid.rows].mT @ (across[..., : grid.columns, None] * on_plane[:, :, None]).flatten(2)
-    return regions.reshape(len(cells), -1, planes) == 0
+    return regions.reshape(len(cells), -1, on_plane.shape[2])
 
 
 def paired_overlaps(found: Tensor, true: Tensor) -> tuple[Tensor, Tensor]:

@@ -59,6 +59,9 @@ def augment(
         fractions = sample.boxes / np.array([sample.width, sample.height] * 2, np.float32)
         labels = ImageLabels(fractions, sample.class_ids, sample.ignored)
         parts.append(_paint_view(pixels, region, source, size, labels, settings, random))
+        if sample.labelled in images.region_ids:
+            region_id = images.region_ids[sample.labelled]
+            parts.append(ImageLabels(np.array([region], np.float32), np.array([region_id]), np.array([True])))
     return pixels, ImageLabels(*map(np.concatenate, zip(*parts, strict=True)))
 
 

@@ -30,6 +30,10 @@ class ImageCache:
     ) -> None:
         """`sizes` are as the network sees the images. `exact` gives just the pixels that prediction would."""
         self.samples, self.sizes, self._pixel_range, self._exact = samples, sizes, pixel_range, exact
+        partial = dict.fromkeys(each.labelled for each in samples if each.labelled and not all(each.labelled))
+        # As `Labels` takes them: the sets of unlabelled classes, and the class id of a region of each.
+        self.unlabelled = ~np.array(list(partial), bool)
+        self.region_ids = {labelled: len(labelled) + row for row, labelled in enumerate(partial)}
         # Augmentation resamples again, and would blur small objects unless it starts from more detail.
         detailed = [
             scaled(size, max(1, min(DETAIL, sample.height / size[0], sample.width / size[1])))
