@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 
@@ -73,6 +74,11 @@ def _renumbered(dataset: Dataset, new_ids: Sequence[int | None], class_names: Se
     # EVERY_CLASS is -1, so it looks up the last entry: itself.
     table = np.array([*(_DROPPED if new_id is None else new_id for new_id in new_ids), EVERY_CLASS], np.int64)
 
+    @cache
+    def renumber_labelled(labelled: tuple[bool, ...]) -> tuple[bool, ...]:
+        """A class that several were merged into is labelled where any of them was."""
+        return tuple(np.isin(range(len(class_names)), table[np.flatnonzero(labelled)]).tolist())
+
     def renumber(sample: Sample) -> Sample:
         class_ids = table[sample.class_ids]
         kept = class_ids != _DROPPED
@@ -83,6 +89,7 @@ def _renumbered(dataset: Dataset, new_ids: Sequence[int | None], class_names: Se
             class_ids=class_ids[kept],
             ignored=sample.ignored[kept],
             areas=areas,
+            labelled=sample.labelled and renumber_labelled(sample.labelled),
         )
 
     splits = {split: list(map(renumber, samples)) for split, samples in dataset.splits.items()}

@@ -45,6 +45,11 @@ def judge(samples: Sequence[Sample], found: Sequence[Detections]) -> Verdicts:
     return Verdicts(Detections.concatenate(counted), np.concatenate(correct), images)
 
 
+def checkable(sample: Sample, found: Detections) -> Detections:
+    """Where a class is not labelled, a box of it is neither right nor wrong."""
+    return found if sample.labelled is None else found[np.array(sample.labelled)[found.class_ids]]
+
+
 def object_classes(samples: Sequence[Sample]) -> np.ndarray:
     return np.concatenate([sample.class_ids[~sample.ignored] for sample in samples])
 
@@ -73,6 +78,7 @@ def mistakes_by_image(samples: Sequence[Sample], verdicts: Verdicts) -> np.ndarr
 
 
 def _judge(sample: Sample, found: Detections) -> tuple[Detections, np.ndarray]:
+    found = checkable(sample, found)
     same_class = (found.class_ids[:, None] == sample.class_ids) | (sample.class_ids == EVERY_CLASS)
     hits = match(geometry.ious(found.boxes, sample.boxes) * (same_class & ~sample.ignored)) != UNMATCHED
     if not sample.ignored.any():

@@ -9,9 +9,11 @@ import numpy as np
 
 from detector.core import boxes as geometry
 from detector.core.card import Merging
+from detector.core.console import show_table
 from detector.core.detections import Detections
 from detector.datasets.coco_json import to_coco
 from detector.datasets.dataset import EVERY_CLASS, Sample
+from detector.evaluation.matching import checkable
 
 EVALUATION_CONFIDENCE = 0.001
 COCO_MOST_DETECTIONS = 100  # of each class in an image
@@ -29,6 +31,7 @@ class Metrics:
     by_size: dict[str, float | None]
     by_class: dict[str, float | None]
     by_class_50: dict[str, float | None]
+    by_part: dict[str, dict[str, float]]  # of several datasets: the map, map50 and images of each that has objects
     images: int
     precision_50: np.ndarray = field(repr=False, compare=False)  # (101 recalls, classes)
 
@@ -47,6 +50,30 @@ def measure(
     only: Sequence[int] | None = None,
 ) -> Metrics:
     """`only` limits the means to those class ids."""
+    found = [checkable(sample, each) for sample, each in zip(samples, found, strict=True)]
+    indices_by_part: dict[str, list[int]] = {}
+    for index, sample in enumerate(samples):
+        if sample.part:
+            indices_by_part.setdefault(sample.part.name, []).append(index)
+    by_part = {}
+    for name, indices in indices_by_part.items():
+        own = _measure([samples[i] for i in indices], [found[i] for i in indices], class_names, only)
+        if any(each is not None for each in own.by_class.values()):
+            by_part[name] = {"map": own.map, "map50": own.map50, "images": own.images}
+    return replace(_measure(samples, found, class_names, only), by_part=by_part)
+
+
+def show_parts(metrics: Metrics) -> None:
+    if metrics.by_part:
+        rows = [
+            (name, own["images"], f"{own['map']:.4f}", f"{own['map50']:.4f}") for name, own in metrics.by_part.items()
+        ]
+        show_table(("Dataset", "Images", "mAP50-95", "mAP50"), rows)
+
+
+def _measure(
+    samples: Sequence[Sample], found: Sequence[Detections], class_names: Sequence[str], only: Sequence[int] | None
+) -> Metrics:
     labelled = [_with_regions_by_class(sample, len(class_names)) for sample in samples]
     truth = hotcoco.COCO(to_coco({"val": labelled}, [str(id_) for id_ in range(len(class_names))], digits=None))
     rows = [
@@ -75,6 +102,7 @@ def measure(
         by_size={name: _mean(precision[..., index]) for index, name in enumerate(OBJECT_SIZES, start=1)},
         by_class={name: _mean(any_size[..., index]) for index, name in enumerate(class_names)},
         by_class_50={name: _mean(any_size[0, :, index]) for index, name in enumerate(class_names)},
+        by_part={},
         images=len(samples),
         precision_50=any_size[0],
     )

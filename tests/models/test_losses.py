@@ -4,6 +4,7 @@ import torch
 
 from detector.datasets.dataset import EVERY_CLASS
 from detector.models.criteria.coverage import SAMPLES, Ellipse, rasterise
+from detector.models.criteria.criterion import Labels
 from detector.models.criteria.slots import Grid, read_slots
 from tests.support import OWN_HEADS, padded, random_boxes, untrained
 
@@ -101,3 +102,34 @@ def test_an_ignore_region_is_neither_object_nor_background(head):
 def test_class_weights_scale_a_gridbox_plane():
     gradient = gate_gradient("gridbox", ([[0, 0, 8, 8]], [0], "ignored"), weights=(1, 1, 4))
     torch.testing.assert_close(gradient[2], 4 * gradient[1])
+
+
+def left_half_without_class_2(head, objects=(), class_logits=(0, 0, 0)):
+    """The gradients at stride 16, as (slots, depth, rows, columns) by quantity."""
+    network, criterion = criterion_of(head)
+    maps, coder = zero_maps(network), network.coder
+    if "classes_16" in maps:
+        maps["classes_16"].data += torch.tensor(class_logits).repeat(coder.slots)[:, None, None]
+    image = [[0, 0, 48, 64], *objects], [3] + [0] * len(objects), [True] + [False] * len(objects)
+    labels = Labels.padded([list(map(np.array, image))], unlabelled=np.array([[False, False, True]]))
+    sum(criterion(maps, labels).values()).backward()
+    return {each.name: maps[each.map_name(16)].grad[0].unflatten(0, (coder.slots, -1)) for each in coder.quantities}
+
+
+@pytest.mark.parametrize("head", ["yolox", "yolov8", "gridbox"])
+def test_an_unlabelled_class_is_not_background_and_the_others_still_are(head):
+    gradient = left_half_without_class_2(head)["coverage" if head == "gridbox" else "classes"].flatten(0, 1)
+    assert (gradient[2, :, :3] == 0).all() and (gradient[2, :, 3:] > 0).all() and (gradient[:2] > 0).all()
+
+
+@pytest.mark.parametrize("head", ["yolox", "yolov8"])
+def test_a_labelled_object_is_of_no_unlabelled_class(head):
+    gradient = left_half_without_class_2(head, objects=[[16, 16, 32, 32]])["classes"][0, 2, :, :3]
+    assert gradient[1, 1] > 0 and gradient.count_nonzero() == 1
+
+
+@pytest.mark.parametrize(("class_logits", "share"), [((-9, -9, 9), 0), ((9, -9, -9), 1), ((0, 0, 0), 2 / 3)])
+def test_objectness_is_background_as_far_as_its_class_is_a_labelled_one(class_logits, share):
+    gradient = left_half_without_class_2("yolo", class_logits=class_logits)["objectness"]
+    assert (gradient[..., 3:] > 0).all()
+    torch.testing.assert_close(gradient[..., :3], share * gradient[..., 3:], atol=1e-3, rtol=0)

@@ -15,7 +15,15 @@ from detector.core.card import Positive
 from detector.core.checking import checked
 from detector.models.arrays import TorchOps
 from detector.models.criteria.criterion import Criterion, Labels, Maps
-from detector.models.criteria.slots import Grid, Slots, labelled_classes, outside_ignored, paired_overlaps, read_slots, take
+from detector.models.criteria.slots import (
+    Grid,
+    Slots,
+    labelled_classes,
+    outside_ignored,
+    paired_overlaps,
+    read_slots,
+    take,
+)
 
 RADIUS = 2  # cells from an object's centre, at each stride. The cost then grows with the objects alone
 WINDOW = np.mgrid[-RADIUS : RADIUS + 1, -RADIUS : RADIUS + 1].reshape(2, -1).T.astype(np.float32)

@@ -49,7 +49,7 @@ class Batches(Dataset[Batch]):
         pixels, labels = self.draw(place)
         longest = max(SHORTEST_ROUND_LENGTH, *(len(each.boxes) for each in labels))
         length = 1 << (longest - 1).bit_length() if self.round_lengths else None
-        return Batch(torch.from_numpy(pixels), Labels.padded(labels, length))
+        return Batch(torch.from_numpy(pixels), Labels.padded(labels, length, self.images.unlabelled))
 
     def draw(self, place: Place) -> tuple[np.ndarray, list[ImageLabels]]:
         schedule, settings = self.schedule, self.augmentation
