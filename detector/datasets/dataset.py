@@ -41,6 +41,7 @@ class Dataset:
     splits: dict[str, list[Sample]]
     notes: list[str] = field(default_factory=list)
     val_is_test: bool = False  # the files have no validation split, so "val" holds their test split
+    stated_ids: dict[str, int] = field(default_factory=dict)  # by class name: the ids in the dataset's own files
 
     @property
     def samples(self) -> list[Sample]:

@@ -31,7 +31,9 @@ def assemble(root: Path, format_name: str, contents: Contents, keys: LabelKeys, 
         splits["val"] = splits.pop("test")
         findings.notes.append("There is no validation split, so the test split stands in for it.")
     class_names = tuple(name for name, class_id in class_ids.items() if class_id != EVERY_CLASS)
-    return Dataset(root, format_name, class_names, splits, val_is_test=val_is_test)
+    return Dataset(
+        root, format_name, class_names, splits, val_is_test=val_is_test, stated_ids=dict(contents.stated_ids)
+    )
 
 
 def _with_headers(images: list[LabelledImage], findings: Findings) -> tuple[list[LabelledImage], list[Header]]:

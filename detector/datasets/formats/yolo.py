@@ -55,7 +55,8 @@ def read(inventory: Inventory) -> Contents:
 
     images = _FILES.read(inventory, parse_file, listing)
     exports.doubt_joined_names(images)
-    return Contents(images, exports.class_names() or _ids_as_names(images, indexes, inventory), box_format)
+    names = exports.class_names() or _ids_as_names(images, indexes, inventory)
+    return Contents(images, names, box_format, exports.stated_ids())
 
 
 def _ids_as_names(images: list[LabelledImage], indexes: list[Index], inventory: Inventory) -> list[str]:

@@ -46,6 +46,11 @@ class Exports:
             files[self._index_file(folder)] += in_folder
         return files
 
+    def stated_ids(self) -> dict[str, int]:
+        """Each name's id, unless the exports number their classes in different ways."""
+        first, *others = [export.names.by_id for export in self._of_folder.values() if export.names] or [{}]
+        return {name: id_ for id_, name in reversed(first.items())} if all(each == first for each in others) else {}
+
     def class_names(self) -> list[str]:
         """The outer names come first. With yolo_names=own, those that no export uses are no classes."""
         used = [export.names for export in self._of_folder.values() if export.names]

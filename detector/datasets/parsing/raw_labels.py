@@ -1,7 +1,7 @@
 """Labels as a format's reader hands them over: parsed, but not yet held against their images."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -52,6 +52,7 @@ class Contents(NamedTuple):
     images: list[LabelledImage]
     class_names: Sequence[str] = ()  # those that the files declare, in their order
     box_format: str | None = None  # the one that the boxes were read in, where box_format= can change it
+    stated_ids: Mapping[str, int] = {}  # by class name, where the files number their classes
 
 
 class NoAreaError(ValueError):

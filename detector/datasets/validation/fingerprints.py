@@ -1,6 +1,7 @@
 """Knowing an image by its content, whatever its name and wherever it lies."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -45,13 +46,17 @@ def readable_fingerprints(samples: Sequence[Sample], findings: Findings) -> dict
 
 def _fingerprint_or_error(sample: Sample) -> Fingerprint | str:
     try:
-        pixels, _ = read_reduced(sample.path, lambda height, width: DECODED_SIDE / min(height, width))
+        look = read_look(sample.path)
     except InputError as error:
         return str(error)
-    return int(sha256_of(sample.path)[:16], 16), _look(pixels)
+    return int(sha256_of(sample.path)[:16], 16), look
 
 
-def _look(pixels: np.ndarray) -> np.ndarray:
+def read_look(path: Path) -> np.ndarray:
+    return look_of(read_reduced(path, lambda height, width: DECODED_SIDE / min(height, width))[0])
+
+
+def look_of(pixels: np.ndarray) -> np.ndarray:
     """The lowest spatial frequencies, less brightness and contrast. A blank image gives zeros, and is like no other."""
     grey = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
     thumbnail = cv2.resize(grey, (THUMBNAIL_SIDE, THUMBNAIL_SIDE), interpolation=cv2.INTER_AREA).astype(np.float32)
