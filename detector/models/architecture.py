@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 from detector.core.checking import checked
-from detector.core.errors import require_choice
+from detector.core.errors import InputError, require_choice
 from detector.core.plugins import find_plugin
 from detector.models.layers import Channels
 
@@ -50,6 +50,9 @@ class Architecture:
     head: Part
     # The input and output channels of each convolution or BatchNorm that differs from its part's own, as if pruned.
     channels: dict[str, tuple[Channels, Channels]] = field(default_factory=dict)
+    # The class ids that each head finds, where keep_classes=true has added branches. The first head's start at 0.
+    head_classes: tuple[tuple[int, ...], ...] = ()
+    shared_strides: tuple[int, ...] = ()  # down to which each branch shares the backbone
 
     @classmethod
     def of(cls, config: Mapping[str, Any]) -> Self:
@@ -63,6 +66,19 @@ class Architecture:
             Part(checked(neck_name, str, "neck.name"), {key: each for key, each in neck.items() if each is not None}),
             Part(head["name"], checked(head.get("layers", {}), dict, "head.layers")),
         )
+
+    @property
+    def head_prefixes(self) -> list[str]:
+        """What comes before `backbone.`, `neck.` and `head.` in the names of each head's layers."""
+        return ["", *(f"branches.{index}." for index in range(len(self.shared_strides)))]
+
+    def classes_by_head(self, class_count: int) -> tuple[tuple[int, ...], ...]:
+        heads = self.head_classes or (tuple(range(class_count)),)
+        in_order = list(dict.fromkeys(class_id for class_ids in heads for class_id in class_ids))
+        is_whole = len(heads) == len(self.shared_strides) + 1 and all(0 < len(ids) == len(set(ids)) for ids in heads)
+        if not is_whole or in_order != list(range(class_count)):
+            raise InputError(f"The architecture's heads do not find the model's {class_count} classes.")
+        return heads
 
     def completed(self) -> Self:
         """With every option that was left out at its default, for comparing."""

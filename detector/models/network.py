@@ -1,16 +1,20 @@
 """Backbone, neck and head as one network, which ends at raw maps in every mode."""
 
+from copy import deepcopy
+from dataclasses import replace
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from detector.coding import build_coder
+from detector.coding.coder import Coder
 from detector.core.card import ModelCard, Size
 from detector.core.errors import InputError, first_line
 from detector.models.architecture import Architecture
 from detector.models.backbones import Backbone
+from detector.models.branches import Branch
 from detector.models.heads.head import Head, Maps
 from detector.models.necks import Neck, require_strides
 
@@ -28,9 +32,17 @@ class Network(nn.Module):
         self.architecture = architecture
         self.coder = build_coder(card)
         self.backbone: Backbone = architecture.backbone.build("backbone", pretrained=pretrained)
-        self.neck: Neck = architecture.neck.build("neck", self.backbone.channels, self.coder.strides)
-        require_strides(f"the neck '{architecture.neck.name}'", self.neck.channels, self.coder.strides)
-        self.head: Head = architecture.head.build("head", self.coder, self.neck.channels)
+
+        def coder(class_count: int) -> Coder:
+            return build_coder(replace(card, class_names=card.class_names[:class_count]))
+
+        first, *added = architecture.classes_by_head(len(card.class_names))
+        self.neck, self.head = self._neck_and_head(coder(count := len(first)))
+        self.branches = nn.ModuleList()
+        for class_ids, stride in zip(added, architecture.shared_strides, strict=True):
+            parts = deepcopy(self.backbone.later_stages(stride)), *self._neck_and_head(coder(len(class_ids)))
+            earlier, count = coder(count), max(count, max(class_ids) + 1)
+            self.branches.append(Branch(*parts, class_ids, earlier, coder(count)))
         layers = dict(self.named_modules())
         for name, (inputs, outputs) in architecture.channels.items():
             self.set_submodule(name, _resized(layers.get(name), name, inputs, outputs))
@@ -38,14 +50,27 @@ class Network(nn.Module):
 
     def forward(self, images: Tensor) -> Maps:
         """`images`: (batch, 3, height, width), RGB in 0..1, with sides that 32 divides."""
-        return self.head(self.neck(self.backbone(images)))
+        features = self.backbone(images)
+        maps = self.head(self.neck(features))
+        for branch in self.branches:
+            maps = branch(features, maps)
+        return maps
 
     def roles(self) -> dict[Tensor, Role]:
-        parts = {Role("backbone"): self.backbone, Role("neck"): self.neck, Role("tower"): self.head}
-        roles: dict[Tensor, Role] = {each: role for role, part in parts.items() for each in part.parameters()}
-        for layer, scale in self.head.output_rates().items():
-            roles |= dict.fromkeys(layer.parameters(), Role("head", scale))
+        roles: dict[Tensor, Role] = {}
+        owners: list[Any] = [self, *self.branches]
+        for owner in owners:
+            roles |= dict.fromkeys(owner.backbone.parameters(), Role("backbone"))
+            roles |= dict.fromkeys(owner.neck.parameters(), Role("neck"))
+            roles |= dict.fromkeys(owner.head.parameters(), Role("tower"))
+            for layer, scale in owner.head.output_rates().items():
+                roles |= dict.fromkeys(layer.parameters(), Role("head", scale))
         return roles
+
+    def _neck_and_head(self, coder: Coder) -> tuple[Neck, Head]:
+        neck = self.architecture.neck.build("neck", self.backbone.channels, coder.strides)
+        require_strides(f"the neck '{self.architecture.neck.name}'", neck.channels, coder.strides)
+        return neck, self.architecture.head.build("head", coder, neck.channels)
 
     @torch.no_grad()
     def require_fit(self, size: Size) -> None:

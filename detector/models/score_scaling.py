@@ -14,7 +14,7 @@ def with_scaling(checkpoint: Checkpoint, scaling: ScoreScaling) -> Checkpoint:
     for name, (_, quantity) in build_coder(checkpoint.card).maps.items():
         if quantity.name in old.keys() | scaling.keys():
             (old_slope, old_offset), (slope, offset) = (each.get(quantity.name, (1, 0)) for each in (old, scaling))
-            weight, bias = _output_layer(name)
+            weight, bias = _output_layer(checkpoint, name)
             weights[weight] = weights[weight] * (slope / old_slope)
             weights[bias] = (weights[bias] - old_offset) * (slope / old_slope) + offset
     return replace(checkpoint, weights=weights, description=replace(checkpoint.description, score_scaling=scaling))
@@ -28,10 +28,14 @@ def scalable_quantities(checkpoint: Checkpoint) -> list[str]:
         for quantity in coder.quantities
         if quantity.is_score
         and all(
-            key in checkpoint.weights for stride in coder.strides for key in _output_layer(quantity.map_name(stride))
+            key in checkpoint.weights
+            for stride in coder.strides
+            for key in _output_layer(checkpoint, quantity.map_name(stride))
         )
     ]
 
 
-def _output_layer(map_name: str) -> tuple[str, str]:
-    return f"head.outputs.{map_name}.weight", f"head.outputs.{map_name}.bias"
+def _output_layer(checkpoint: Checkpoint, map_name: str) -> tuple[str, str]:
+    """That of the newest head. The others keep the scores that they had when it was added."""
+    layer = f"{checkpoint.description.architecture.head_prefixes[-1]}head.outputs.{map_name}"
+    return f"{layer}.weight", f"{layer}.bias"

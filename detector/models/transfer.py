@@ -1,15 +1,19 @@
 """Starting a network from another's weights, keeping all that still fits."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import TypeVar
 
 import torch
 from torch import Tensor
 
 from detector.core.card import ModelCard
 from detector.datasets.classes import match_names
-from detector.models.checkpoint import Checkpoint
+from detector.models.checkpoint import Checkpoint, Description
 from detector.models.heads.head import Head
 from detector.models.network import Network
+
+Value = TypeVar("Value")
 
 
 @dataclass(frozen=True)
@@ -59,3 +63,53 @@ def _class_rows(old: Head, new: Head, old_ids: list[int | None]) -> dict[str, Te
 
 def _listed(names: list[str], most: int = 8) -> str:
     return (", ".join(names[:most]) or "none") + (f" and {len(names) - most} more" if len(names) > most else "")
+
+
+def single_head(source: Checkpoint, index: int) -> Checkpoint:
+    """The model that one of the source's heads makes by itself."""
+    architecture, card = source.description.architecture, source.card
+    prefix, class_ids = architecture.head_prefixes[index], architecture.classes_by_head(len(card.class_names))[index]
+
+    def own(by_layer: Mapping[str, Value]) -> dict[str, Value]:
+        shared = {name: each for name, each in by_layer.items() if name.startswith("backbone.")}
+        starts = tuple(f"{prefix}{part}." for part in ("backbone", "neck", "head"))
+        return shared | {name.removeprefix(prefix): each for name, each in by_layer.items() if name.startswith(starts)}
+
+    description = replace(
+        source.description,
+        architecture=replace(architecture, channels=own(architecture.channels), head_classes=(), shared_strides=()),
+        score_scaling=source.description.score_scaling if prefix == architecture.head_prefixes[-1] else {},
+    )
+    card = replace(card, class_names=tuple(card.class_names[each] for each in class_ids))
+    return Checkpoint(source.path, card, description, own(source.weights))
+
+
+def nearest_head(source: Checkpoint, class_names: Sequence[str]) -> Checkpoint:
+    """With the head that knows most of these classes, or the first of those that know as many."""
+    known = set(match_names(class_names, source.card.class_names))
+    heads = source.description.architecture.classes_by_head(len(source.card.class_names))
+    return single_head(source, max(range(len(heads)), key=lambda index: len(known.intersection(heads[index]))))
+
+
+def with_branch(source: Checkpoint, network: Network, card: ModelCard, shared_stride: int) -> tuple[Network, ModelCard]:
+    """The source, with this network as a branch. Down to that stride, the source's backbone serves both.
+
+    The source's classes keep their ids, and those that it lacks follow them.
+    """
+    old = source.description.architecture
+    names = tuple(dict.fromkeys([*source.card.class_names, *card.class_names]))
+    heads = (*old.classes_by_head(len(source.card.class_names)), tuple(map(names.index, card.class_names)))
+    architecture = replace(old, head_classes=heads, shared_strides=(*old.shared_strides, shared_stride))
+    stages = network.backbone.later_stages(shared_stride)
+    copied = {name.rpartition(".")[0] for name in stages.state_dict(prefix="backbone.")} if stages else set()
+    starts = ("neck.", "head.", *(f"{layer}." for layer in copied))
+
+    def in_branch(by_layer: Mapping[str, Value]) -> dict[str, Value]:
+        prefix = architecture.head_prefixes[-1]
+        return {prefix + name: each for name, each in by_layer.items() if f"{name}.".startswith(starts)}
+
+    architecture = replace(architecture, channels=old.channels | in_branch(network.architecture.channels))
+    kept = {name: threshold for name, threshold in source.card.thresholds.items() if name not in card.class_names}
+    card = replace(card, class_names=names, thresholds=kept | card.thresholds)
+    weights = source.weights | in_branch(network.state_dict())
+    return Checkpoint(source.path, card, Description(architecture), weights).network(), card

@@ -33,6 +33,23 @@ class StagedBackbone(Backbone):
             features[stride] = current = stage(current)
         return {**features, 32: self.pool(current)}
 
+    def later_stages(self, stride: int) -> nn.Module | None:
+        return LaterStages(self, stride) if stride in (4, 8, 16) else None
+
+
+class LaterStages(nn.Module):
+    def __init__(self, backbone: StagedBackbone, stride: int) -> None:
+        super().__init__()
+        later = {str(index): each for index, each in enumerate(backbone.channels) if each > stride}
+        self.strides = list(later.values())
+        self.stages, self.pool = nn.ModuleDict({key: backbone.stages[int(key)] for key in later}), backbone.pool
+
+    def forward(self, features: Features) -> Features:
+        features = dict(features)
+        for stride, stage in zip(self.strides, self.stages.values(), strict=True):
+            features[stride] = stage(features[stride // 2])
+        return features | {32: self.pool(features[32])}
+
 
 class CspBackbone(StagedBackbone):
     def __init__(self, width: Multiple, depth: Multiple, activation: Activation = "silu") -> None:
