@@ -10,4 +10,6 @@ confidence: null  # 0.25, unless the model has its own; or by class: {person:0.4
 out: null         # runs/predict, runs/predict-2, ...
 draw: true        # write annotated images and videos
 font: sans        # Latin, Greek and Cyrillic; for other scripts, a .ttf or .otf file
-labels: []        # also write labels: any of coco, yolo and kitti
+labels: []        # also write datasets of pre-labels, with the images: any of coco, yolo, kitti and label_studio
+data: null        # a dataset whose classes and ids the pre-labels take
+data_format: null # settles a dataset that could be read two ways

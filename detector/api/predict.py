@@ -3,10 +3,11 @@
 import signal
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, Unpack
+from typing import Unpack
 
 from detector.api.config import configure
 from detector.api.load import MODEL_KEY, load_configured
+from detector.api.prelabels import label_request
 from detector.core.checking import checked
 from detector.core.console import say
 from detector.core.drawing import BUILTIN_FONT, load_font
@@ -27,7 +28,7 @@ class _Keys:
     out: Path | None
     draw: bool
     font: str
-    labels: tuple[Literal["coco", "yolo", "kitti"], ...]
+    labels: tuple[str, ...]
 
 
 def predict(**keys: Unpack[PredictKeys]) -> Prediction:
@@ -49,9 +50,10 @@ def predict(**keys: Unpack[PredictKeys]) -> Prediction:
     elif own.font != BUILTIN_FONT:
         raise InputError("font= has no effect with draw=false. Leave out one of them.")
     predictor = load_configured(config)
-    plan, outputs = predictor.plan(options), Outputs.create(own.out, "predict")
+    plan, request = predictor.plan(options), label_request(config, predictor.card)
+    outputs = Outputs.create(own.out, "predict")
 
-    labels = PreLabels(outputs, own.labels, predictor.class_names)
+    labels = PreLabels(outputs, request)
     outcome = PredictionRun(predictor, plan, outputs, own.draw, own.font, labels).process(sources)
     outcome.left_out = left_out
     if outcome.images:

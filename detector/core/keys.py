@@ -10,6 +10,7 @@ PathText = str | os.PathLike[str]
 SizeKey = int | Sequence[int]  # a side, or the height and the width
 Section = Mapping[str, Any]  # what the command line gives as section.key=value
 Group = str | Section  # the name of a file in that config group, or values for the default one
+LabelFormat = Literal["coco", "yolo", "kitti", "label_studio"]
 
 
 class CommandKeys(TypedDict, total=False):
@@ -62,7 +63,9 @@ class PredictKeys(PredictorKeys, total=False):
     out: PathText | None
     draw: bool
     font: PathText
-    labels: Sequence[Literal["coco", "yolo", "kitti"]]
+    labels: Sequence[LabelFormat]
+    data: PathText | Sequence[PathText] | None
+    data_format: str | None
 
 
 class EvaluateKeys(PredictorKeys, DatasetKeys, total=False):

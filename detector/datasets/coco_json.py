@@ -3,8 +3,6 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy as np
-
 from detector.core import boxes as geometry
 from detector.datasets.dataset import EVERY_CLASS, Sample
 from detector.datasets.parsing.raw_labels import DONT_CARE
@@ -13,43 +11,38 @@ Record = dict[str, Any]
 
 
 class CocoRecords:
-    """Numbers images and annotations from 1 as they come, so that a caller can stream them."""
+    """Numbers annotations from 1 as they come, so that a caller can stream them."""
 
-    def __init__(self, class_names: Sequence[str], digits: int | None) -> None:
-        self._class_names, self._digits = class_names, digits
-        self._images = self._annotations = 0
-        self._has_regions = False
+    def __init__(self, class_names: Sequence[str], digits: int | None, ids: Sequence[int] | None = None) -> None:
+        ids = range(1, len(class_names) + 1) if ids is None else ids
+        # EVERY_CLASS is -1, so it looks up the last entry: a category of its own.
+        self._names, self._ids = [*class_names, DONT_CARE], [*ids, max(ids, default=0) + 1]
+        self._digits, self._annotations, self._has_regions = digits, 0, False
 
-    def add(self, sample: Sample, scores: Sequence[float] | None = None) -> tuple[Record, list[Record]]:
-        """The image's record, and those of its boxes."""
-        self._images += 1
+    def image(self, image_id: int, sample: Sample) -> Record:
+        return {"id": image_id, "file_name": sample.path.as_posix(), "height": sample.height, "width": sample.width}
+
+    def annotations(self, image_id: int, sample: Sample, scores: Sequence[float] | None = None) -> list[Record]:
         boxes = sample.boxes.astype(float)
         boxes, areas = geometry.to_xywh(boxes), geometry.areas(boxes) if sample.areas is None else sample.areas
         if self._digits is not None:
             boxes, areas = boxes.round(self._digits), areas.astype(float).round(self._digits)
-        regions = sample.class_ids == EVERY_CLASS
-        self._has_regions |= bool(regions.any())
+        self._has_regions |= EVERY_CLASS in sample.class_ids
         columns = {
             "id": range(self._annotations + 1, self._annotations + 1 + len(boxes)),
-            "image_id": [self._images] * len(boxes),
-            "category_id": (np.where(regions, len(self._class_names), sample.class_ids) + 1).tolist(),
+            "image_id": [image_id] * len(boxes),
+            "category_id": [self._ids[class_id] for class_id in sample.class_ids.tolist()],
             "bbox": boxes.tolist(),
             "area": areas.tolist(),
             "iscrowd": sample.ignored.astype(int).tolist(),
         } | ({} if scores is None else {"score": scores})
         self._annotations += len(boxes)
-        image = {
-            "id": self._images,
-            "file_name": sample.path.as_posix(),
-            "height": sample.height,
-            "width": sample.width,
-        }
-        return image, [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+        return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
     def categories(self) -> list[Record]:
-        """Regions that hold for every class, if any were added, get a category of their own, the last."""
-        names = [*self._class_names, DONT_CARE] if self._has_regions else self._class_names
-        return [{"id": id_, "name": name} for id_, name in enumerate(names, start=1)]
+        """That of regions which hold for every class is listed only if any were added."""
+        categories = [{"id": id_, "name": name} for id_, name in zip(self._ids, self._names, strict=True)]
+        return categories if self._has_regions else categories[:-1]
 
 
 def to_coco(
@@ -57,9 +50,10 @@ def to_coco(
 ) -> dict[str, list[Record]]:
     """One COCO file's content, in which each image names its split."""
     records = CocoRecords(class_names, digits)
-    images, annotations = [], []
+    images: list[Record] = []
+    annotations = []
     for split, samples in splits.items():
-        for image, boxes in map(records.add, samples):
-            images.append(image | {"split": split})
-            annotations += boxes
+        for sample in samples:
+            images.append(records.image(len(images) + 1, sample) | {"split": split})
+            annotations += records.annotations(len(images), sample)
     return {"categories": records.categories(), "images": images, "annotations": annotations}

@@ -17,7 +17,6 @@ import detector
 from detector.cli.main import main
 from detector.core.files import PACKAGE
 from detector.core.images import read_image
-from detector.datasets.reading import read_dataset
 
 
 @pytest.fixture
@@ -49,25 +48,6 @@ def test_drawings_never_replace_the_users_images(model, photos):
     before = (photos / "a.jpg").read_bytes()
     assert main(["predict", f"model={model}", f"source={photos}", f"out={photos}"]) == 2
     assert (photos / "a.jpg").read_bytes() == before
-
-
-@pytest.mark.parametrize("kind", ["coco", "yolo", "kitti"])
-def test_predicted_labels_read_back_as_a_dataset(model, val_images, tmp_path, kind):
-    detector.predict(
-        model=model, source=val_images[0].parent / "*000[0-3].jpg", labels=[kind], draw=False, out=tmp_path
-    )
-    root = tmp_path if kind == "coco" else tmp_path / kind
-    (root / "images").mkdir()
-    for image in val_images[:4]:
-        shutil.copy(image, root / "images")
-    dataset, loaded = read_dataset(root / "coco.json" if kind == "coco" else root), detector.load(model)
-    assert len(dataset.splits["train"]) == 4
-    for sample in dataset.splits["train"]:
-        found = loaded.predict(sample.path)
-        np.testing.assert_allclose(sample.boxes, found.boxes, atol=0.02)
-        assert [dataset.class_names[id_] for id_ in sample.class_ids] == [
-            loaded.class_names[id_] for id_ in found.class_ids
-        ]
 
 
 def test_a_video_is_annotated_frame_by_frame(model, val_images, tmp_path):

@@ -1,5 +1,6 @@
 """`predict labels=`: a model's detections as datasets, for people to correct."""
 
-from detector.runtime.prelabels.writing import PreLabels
+from detector.runtime.prelabels.numbering import Numbering
+from detector.runtime.prelabels.writing import LabelRequest, PreLabels
 
-__all__ = ["PreLabels"]
+__all__ = ["LabelRequest", "Numbering", "PreLabels"]

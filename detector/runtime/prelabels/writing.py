@@ -1,53 +1,136 @@
 """What a prediction run sees of pre-labels."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+import glob
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache, partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from detector.core.card import Size
+from detector.core.csv_text import csv_text
 from detector.core.detections import Detections
 from detector.core.errors import InputError
+from detector.core.images import encode_image
 from detector.core.outputs import Outputs
+from detector.datasets.dataset import Sample
+from detector.datasets.layout.pre_labels import TO_LABEL
+from detector.datasets.validation.fingerprints import look_of, read_look
 from detector.runtime.io.sources import Source
-from detector.runtime.prelabels.writers import WRITERS, Result, Write, frame_namesakes, label_paths, shared_paths
+from detector.runtime.prelabels.formats import FORMATS, PreLabelled
+from detector.runtime.prelabels.images import clean_copy, frame_name
+from detector.runtime.prelabels.numbering import LEFT_OUT, Numbering
+from detector.runtime.prelabels.priority import priorities, uncertainty
+
+_FRAME_NUMBER = "_" + "[0-9]" * 6
+
+
+class LabelRequest(NamedTuple):
+    formats: Sequence[str]
+    numbering: Numbering
+    model_name: str
+    has_drawings: bool
 
 
 class PreLabels:
     """With no formats, it does nothing."""
 
-    def __init__(self, outputs: Outputs, formats: Sequence[str], class_names: Sequence[str]) -> None:
-        self._outputs, self._formats, self._class_names = outputs, list(dict.fromkeys(formats)), class_names
-        self._writers: list[Write] = []
+    def __init__(self, outputs: Outputs, request: LabelRequest) -> None:
+        self._outputs, self._numbering, self._has_drawings = outputs, request.numbering, request.has_drawings
+        credit = f"Model-labelled by {request.model_name}"
+        self._formats = [FORMATS[name](outputs, request.numbering, credit) for name in dict.fromkeys(request.formats)]
+        self._images: list[PreLabelled] = []
 
     def require_writable(self, sources: Sequence[Source]) -> None:
-        """Before any work: nothing may replace a user's file, or another source's labels."""
-        self._outputs.require_replaceable(shared_paths(self._outputs.folder, self._formats))
-        for video, image in frame_namesakes(self._formats, sources):
-            raise InputError(f"A frame of {video.name} and {image.name} would be written under one name. Rename one.")
+        """Before any work: nothing may replace a user's file, or what is written for another source."""
+        if not self._formats:
+            return
+        shared = [path for each in self._formats for path in each.shared_paths()]
+        self._outputs.require_replaceable([self._outputs.folder / TO_LABEL, *shared])
         named: dict[Path, Source] = {}
-        for source in sources:
-            paths = label_paths(self._outputs.folder, self._formats, source)
-            self._outputs.require_replaceable(paths)
-            for path in paths:
+        frames: dict[Path, Source] = {}  # each video, by the series of its frames' files
+        for source in sorted(sources, key=lambda source: not source.is_video):
+            if self._has_drawings and source.name.parts[:2] in {(each.name, "images") for each in self._formats}:
+                raise InputError(f"The drawing of {source.name} would lie among the clean images. Set draw=false.")
+            name = frame_name(source.name, 0) if source.is_video else source.name
+            for path in (path for each in self._formats for path in each.paths_of(name)):
+                series = _series(path)
+                if source.is_video:
+                    frames[series] = source
+                    self._outputs.require_replaceable(path.parent.glob(series.name))
+                elif series in frames:
+                    raise _one_name(f"A frame of {frames[series].name}", source)
+                self._outputs.require_replaceable([path])
                 if (other := named.setdefault(path, source)) != source:
-                    raise InputError(f"{other.name} and {source.name} would be written under one name. Rename one.")
+                    raise _one_name(other.name, source)
+        for each in self._formats:
+            each.require_joinable(lambda path: path in named or _series(path) in frames)
 
     @contextmanager
     def writing(self) -> Iterator[None]:
         """The datasets are whole when this block ends."""
-        with ExitStack() as files:
-            self._writers = [
-                files.enter_context(WRITERS[name](self._outputs, self._class_names)) for name in self._formats
-            ]
-            yield
+        for each in self._formats:
+            each.start()
+        yield
+        if self._formats:
+            self._finish()
 
-    def add_image(self, source: Source, size: Size, found: Detections) -> None:
-        for write in self._writers:
-            write(Result(source.name, None, size, found))
+    def add_image(self, source: Source, size: Size, found: Detections, faint: Detections | None = None) -> None:
+        """`faint` has the boxes that fell short of the threshold."""
+        if self._formats:
+            self._add(source.name, size, found, faint, partial(clean_copy, source.path), read_look(source.path))
 
-    def add_frame(self, source: Source, number: int, pixels: np.ndarray, found: Detections) -> None:
+    def add_frame(
+        self, source: Source, number: int, pixels: np.ndarray, found: Detections, faint: Detections | None = None
+    ) -> None:
         """A video's frame, in RGB and with nothing drawn on it."""
-        for write in self._writers:
-            write(Result(source.name, number, pixels.shape[:2], found))
+        if self._formats:
+            name, encode = frame_name(source.name, number), partial(encode_image, rgb=pixels)
+            self._add(name, pixels.shape[:2], found, faint, encode, look_of(pixels))
+
+    def _add(
+        self,
+        name: Path,
+        size: Size,
+        found: Detections,
+        faint: Detections | None,
+        encode: Callable[[Path], bytes],
+        look: np.ndarray,
+    ) -> None:
+        found, faint = self._wanted(found), self._wanted(faint or Detections.empty())
+        class_ids = self._numbering.of_model[found.class_ids]
+        sample = Sample(name, *size, found.boxes, class_ids, np.zeros(len(found), bool))
+        image = PreLabelled(sample, found.scores, uncertainty(found.scores) + uncertainty(faint.scores), look)
+        content = cache(encode)
+        for each in self._formats:
+            path = each.image_path(name)
+            self._outputs.write_bytes(path, content(name.with_suffix(path.suffix)))
+            each.add(image)
+        self._images.append(image)
+
+    def _wanted(self, found: Detections) -> Detections:
+        return found[self._numbering.of_model[found.class_ids] != LEFT_OUT]
+
+    def _finish(self) -> None:
+        worth = priorities([image.uncertainty for image in self._images], [image.look for image in self._images])
+        ranked = sorted(zip(self._images, worth, strict=True), key=lambda pair: -pair[1])
+        for each in self._formats:
+            each.finish(self._images, [image for image, _ in ranked])
+        rows = (
+            (image.sample.path.as_posix(), round(priority, 3), round(image.uncertainty, 3), len(image.scores))
+            for image, priority in ranked
+        )
+        table = csv_text(("image", "priority", "uncertainty", "boxes"), rows)
+        self._outputs.write_text(self._outputs.folder / TO_LABEL, table)
+
+
+def _series(path: Path) -> Path:
+    """For a file that is named like a frame, the pattern that matches every frame of its video."""
+    return path.with_stem(re.sub(f"{_FRAME_NUMBER}$", _FRAME_NUMBER, glob.escape(path.stem)))
+
+
+def _one_name(first: object, second: Source) -> InputError:
+    return InputError(f"{first} and {second.name} would be written under one name. Rename one.")
