@@ -4,6 +4,7 @@ import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Self, overload
 
@@ -133,10 +134,7 @@ class Detections:
         """Write the drawing, in the format that the suffix names. Only a file that detector wrote is replaced."""
         path = Path(path).expanduser()
         require_choice("image suffix", path.suffix.lower(), sorted(WRITABLE_SUFFIXES))
-        outputs = Outputs(path.parent)
-        if os.path.lexists(path) and not outputs.is_ours(path):
-            raise InputError(f"{path} is not detector's own, so it is not replaced. Save under another name.")
-        outputs.write_bytes(path, encode_image(path, self.draw(image, font)))
+        _outputs_for(path.absolute()).write_bytes(path.absolute(), encode_image(path, self.draw(image, font)))
         return path
 
     def crops(self, image: np.ndarray | None = None) -> list[np.ndarray]:
@@ -201,6 +199,17 @@ class Detection(Detections):
 
     def __repr__(self) -> str:
         return f"Detection: {self.describe()}"
+
+
+_outputs_in = lru_cache(maxsize=4)(Outputs)  # so that saving one name in a loop reads each line of the ledger once
+
+
+def _outputs_for(path: Path) -> Outputs:
+    if os.path.lexists(path) and not _outputs_in(path.parent).is_ours(path):
+        _outputs_in.cache_clear()  # the folder may have been made anew
+        if not _outputs_in(path.parent).is_ours(path):
+            raise InputError(f"{path} is not as detector wrote it, so it is not replaced. Save under another name.")
+    return _outputs_in(path.parent)
 
 
 def _as_rows(selection: object) -> np.ndarray:

@@ -11,6 +11,7 @@ import numpy as np
 
 from detector.core.errors import InputError
 from detector.core.placement import Placement
+from detector.core.tag_layout import TagLayout
 
 if TYPE_CHECKING:
     from PIL.ImageFont import FreeTypeFont
@@ -21,8 +22,10 @@ BUILTIN_FONT = "sans"
 BUILTIN_FONT_FILE = Path(__file__).with_name("fonts") / "DejaVuSans.ttf"  # Pillow's own has no Cyrillic
 GOLDEN_RATIO = 0.618034
 Colour = tuple[int, int, int]
+Label = str | Sequence[str]
 
 
+@lru_cache(maxsize=1024)
 def class_colour(class_id: int) -> Colour:
     red, green, blue = colorsys.hsv_to_rgb((0.33 + class_id * GOLDEN_RATIO) % 1, 0.65, 1.0)
     return round(255 * red), round(255 * green), round(255 * blue)
@@ -31,30 +34,37 @@ def class_colour(class_id: int) -> Colour:
 def draw_detections(
     image: np.ndarray, found: "Detections", class_names: Sequence[str] = (), font: str = BUILTIN_FONT
 ) -> np.ndarray:
-    found = found[::-1]  # the best label ends up on top
+    if found.track_ids is not None:  # in an order that holds from frame to frame, so that tags do not swap places
+        found = found[found.track_ids.argsort()]
     names = [class_names[id_] for id_ in found.class_ids.tolist()] if class_names else found.names
-    labels = [f"{name} {score:.2f}" for name, score in zip(names, found.scores.tolist(), strict=True)]
+    labels = [(name, f"{score:.2f}") for name, score in zip(names, found.scores.tolist(), strict=True)]
     if found.track_ids is not None:
-        labels = [f"#{id_} {label}" for id_, label in zip(found.track_ids.tolist(), labels, strict=True)]
+        labels = [(f"#{id_}", *label) for id_, label in zip(found.track_ids.tolist(), labels, strict=True)]
     return draw_boxes(image, found.boxes, found.class_ids, labels, font)
 
 
 def draw_boxes(
-    image: np.ndarray, boxes: np.ndarray, class_ids: np.ndarray, labels: Sequence[str], font: str = BUILTIN_FONT
+    image: np.ndarray, boxes: np.ndarray, class_ids: np.ndarray, labels: Sequence[Label], font: str = BUILTIN_FONT
 ) -> np.ndarray:
-    """A copy of the image with an outline for each box and, unless it is empty, its label."""
+    """A copy of the image with an outline for each box and, where there is room, a tag with its label.
+
+    No tag covers another, and earlier boxes choose first. A label in parts loses its last ones if it does not fit.
+    """
     drawn = image.copy()
     height, width = image.shape[:2]
     thickness = max(1, round(max(height, width) / 500))
     text_size = max(10, round(max(height, width) / 55))
-    corners = boxes.round().astype(int).tolist()
-    for (x1, y1, x2, y2), class_id in zip(corners, class_ids.tolist(), strict=True):
-        cv2.rectangle(drawn, (x1, y1), (x2, y2), class_colour(class_id), thickness)
-    for (x1, y1, _, _), class_id, label in zip(corners, class_ids.tolist(), labels, strict=True):
-        if label:
-            tag = _tag(label, class_colour(class_id), text_size, font)[:height, :width]
-            top = min(max(y1 - tag.shape[0], 0), height - tag.shape[0])
-            left = min(max(x1, 0), width - tag.shape[1])
+    corners, colours = boxes.round().astype(int).tolist(), list(map(class_colour, class_ids.tolist()))
+    for (x1, y1, x2, y2), colour in zip(corners[::-1], colours[::-1], strict=True):
+        cv2.rectangle(drawn, (x1, y1), (x2, y2), colour, thickness)
+    layout = TagLayout(height, width, _tag_height(text_size))
+    for box, colour, label in zip(corners, colours, labels, strict=True):
+        parts = [_tag(part, colour, text_size, font) for part in ([label] if isinstance(label, str) else label) if part]
+        while parts and not (place := layout.place(box, sum(part.shape[1] for part in parts))):
+            parts.pop()
+        if parts and place:
+            left, top = place
+            tag = np.concatenate(parts, axis=1)[:height, :width]
             drawn[top : top + tag.shape[0], left : left + tag.shape[1]] = tag
     return drawn
 
@@ -91,11 +101,15 @@ def load_font(name: str, size: int = 10) -> "FreeTypeFont":
         raise InputError(f"font={name} is not a TrueType or OpenType file that can be read.") from None
 
 
+def _tag_height(text_size: int) -> int:
+    return round(text_size * 1.3)
+
+
 @lru_cache(maxsize=1024)
 def _tag(text: str, colour: Colour, size: int, font_name: str) -> np.ndarray:
     from PIL import Image, ImageDraw
 
     font, line = load_font(font_name, size), " ".join(text.splitlines())
-    tag = Image.new("RGB", (round(font.getlength(line)) + 4, round(size * 1.3)), colour)
+    tag = Image.new("RGB", (round(font.getlength(line)) + 4, _tag_height(size)), colour)
     ImageDraw.Draw(tag).text((2, size), line, "black", font, anchor="ls")
     return np.asarray(tag)

@@ -3,11 +3,10 @@
 import numpy as np
 
 
-def best_pairs(gains: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Rows and their columns, each used at most once. A pair without a positive gain is never made."""
-    rows, columns = np.nonzero(gains > 0)
+def best_pairs(rows: np.ndarray, columns: np.ndarray, gains: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Those of the given pairs that use each row and column at most once. One without a positive gain is never made."""
     options: dict[int, list[tuple[int, float]]] = {}
-    for row, column, gain in zip(rows.tolist(), columns.tolist(), gains[rows, columns].tolist(), strict=True):
+    for row, column, gain in zip(*(each[gains > 0].tolist() for each in (rows, columns, gains)), strict=True):
         options.setdefault(row, [(~row, 0.0)]).append((column, -gain))  # column ~row stands for staying unpaired
     owners = _cheapest(options)
     pairs = np.array([(row, column) for column, row in owners.items() if column >= 0], np.intp).reshape(-1, 2)
