@@ -43,7 +43,7 @@ def load(
         class_names: Names for a file that has none, or in place of its own.
 
     Returns:
-        A model with `predict` and `predict_all`, which may be called from several threads.
+        A model with `predict`, `predict_all` and `predict_stream`, which may be called from several threads.
 
     Example:
         >>> model = detector.load("best-int8.tflite", threads=2)

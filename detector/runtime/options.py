@@ -12,6 +12,7 @@ from detector.core.errors import InputError, require_choice
 from detector.runtime.postprocessing.tta import FLIPS, SCALES, Flip, Scale, View
 
 DEFAULT_CONFIDENCE = 0.25
+DEFAULT_TIMEOUT = 10.0
 ABOVE_ANY_SCORE = 2.0
 NO_LIMIT = 1 << 40
 Value = TypeVar("Value")
@@ -33,6 +34,17 @@ class PredictOptions:
     tta_flips: tuple[Flip, ...] | None = None
     tile: bool | None = None
     tile_scale: Annotated[float, msgspec.Meta(gt=0, le=8)] | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class StreamOptions:
+    track: bool = False
+    timeout: Annotated[float, msgspec.Meta(gt=0, le=86400)] | None = None
+    reconnect: Annotated[float, msgspec.Meta(ge=0)] | None = None  # None keeps trying
+
+    @property
+    def timeout_seconds(self) -> float:
+        return self.timeout or DEFAULT_TIMEOUT
 
 
 @dataclass(frozen=True)

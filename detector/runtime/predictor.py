@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
 from pathlib import Path
@@ -14,14 +14,17 @@ from detector.coding.decoding import Output
 from detector.core import boxes as geometry
 from detector.core.card import ModelCard, Size
 from detector.core.checking import checked, plain
-from detector.core.detections import Detections
+from detector.core.detections import Detections, Origin
 from detector.core.errors import InputError, require_choice
 from detector.core.images import read_image, read_reduced, to_rgb
 from detector.core.keys import ResultKeys
 from detector.core.parallel import batched, map_ahead
+from detector.core.pictures import FilePicture, HeldPicture
 from detector.core.placement import Placement, scaled
 from detector.runtime.backends.base import Backend
-from detector.runtime.options import Plan, PredictOptions
+from detector.runtime.io.sources import Source, one_image, sources_of
+from detector.runtime.io.streaming import Streaming
+from detector.runtime.options import Plan, PredictOptions, StreamOptions
 from detector.runtime.postprocessing import tiling
 from detector.runtime.postprocessing.merging import fuse, merge
 from detector.runtime.postprocessing.readers import build_reader
@@ -83,20 +86,21 @@ class Predictor:
         """Find the objects in one image.
 
         Args:
-            image: A file's path, a PIL image, or an RGB or grey array of uint8 or uint16.
+            image: A file's path or URL, a PIL image, or an RGB or grey array of uint8 or uint16.
             **options: The keys of `detector predict` that shape a result, such as `confidence`, `classes` and `tile`.
 
         Returns:
-            The boxes in the image's pixels, with their scores and class ids, best first.
+            The boxes in the image's pixels, with their scores and classes, best first.
 
         Example:
             >>> model = detector.load("best.onnx")
             >>> found = model.predict("street.jpg", confidence=0.4, classes=["person"])
-            >>> for box, class_id in zip(found.boxes, found.class_ids):
-            ...     print(model.class_names[class_id], box)
+            >>> for each in found:
+            ...     print(each.name, each.score, each.box)
         """
         plan = self.plan(_checked_options(options))
-        return self.detect([self.frame(image, plan)], plan)[0]
+        frame, origin = self.read(image, plan)
+        return self.detect([frame], plan)[0].with_origin(origin)
 
     def predict_all(self, images: Iterable[ImageLike], **options: Unpack[ResultKeys]) -> Iterator[Detections]:
         """Find the objects in each image in turn, in batches and in constant memory.
@@ -113,26 +117,86 @@ class Predictor:
             >>> for found in model.predict_all(sorted(Path("photos").glob("*.jpg"))):
             ...     print(len(found))
         """
-        return self.stream([images] if _is_one_image(images) else images, self.plan(_checked_options(options)))
+        plan = self.plan(_checked_options(options))
+
+        def detect(batch: list[Any]) -> list[Detections]:
+            frames, origins = zip(*(self.read(image, plan) for image in batch), strict=True)
+            return list(map(Detections.with_origin, self.streaming.detect(frames, plan), origins))
+
+        return self._in_batches(detect, map(self._taken, [images] if _is_one_image(images) else images), plan)
+
+    def predict_stream(
+        self,
+        source: str | os.PathLike[str] | int,
+        track: bool = False,
+        timeout: float | None = None,
+        reconnect: float | None = None,
+        **options: Unpack[ResultKeys],
+    ) -> Generator[Detections, None, None]:
+        """Find the objects in each frame of a video or a camera, in constant memory.
+
+        A live source gives its newest frame each time, and a recording gives every frame. Leaving the loop releases
+        the source. If the iterator is kept in a variable, call its `close`.
+
+        Args:
+            source: A video, an image, a folder, a glob, a URL, or a camera's number or device.
+            track: Give each object an id, in `track_ids`, that it keeps from frame to frame.
+            timeout: The seconds to wait for a URL to answer, or for its next frame. By default, 10.
+            reconnect: The seconds for which to keep trying a camera that was lost. By default, without end.
+            **options: As for `predict`.
+
+        Returns:
+            An iterator of results, each with its `image`, `frame` and `time`. If a file cannot be read, the others
+            are done before it raises `InputError`.
+
+        Example:
+            >>> for found in model.predict_stream("rtsp://camera.local/live", track=True):
+            ...     print(found.time, found.names, found.track_ids)
+        """
+        if not isinstance(source, str | os.PathLike | int):
+            raise InputError("predict_stream takes a path, a URL or a camera's number. For images, use predict_all.")
+        plan = self.plan(_checked_options(options))
+        streamed = checked(plain({"track": track, "timeout": timeout, "reconnect": reconnect}), StreamOptions)
+        return Streaming(self, plan, streamed, sources_of(plain(source), streamed)[0]).detections()
 
     def plan(self, options: PredictOptions) -> Plan:
         return Plan.of(options, self.card, fixed_shape=self.backend.fixed_size is not None)
 
     def stream(self, images: Iterable[Any], plan: Plan) -> Iterator[Detections]:
-        streaming = self.streaming
+        """As `predict_all`, but the results hold only their boxes."""
 
         def detect(batch: list[Any]) -> list[Detections]:
-            return streaming.detect([self.frame(image, plan) for image in batch], plan)
+            return self.streaming.detect([self.frame(image, plan) for image in batch], plan)
 
-        def taken(image: Any) -> Any:
-            """Images wait their turn, and by then a generator may have put the next one in the same buffer."""
-            if isinstance(image, Frame | str | os.PathLike):
-                return image
-            return self.frame(image.copy() if isinstance(image, np.ndarray) else image, plan)
+        return self._in_batches(detect, map(self._taken, images), plan)
 
-        batches = batched(map(taken, images), 1 if plan.tile else self.backend.batch_size)
-        for found in map_ahead(detect, batches, threads=2):
+    def _in_batches(
+        self, detect: Callable[[list[Any]], list[Detections]], images: Iterable[Any], plan: Plan
+    ) -> Iterator[Detections]:
+        batch_size = 1 if plan.tile else self.streaming.backend.batch_size  # set up here, and not in both threads
+        for found in map_ahead(detect, batched(images, batch_size), threads=2):
             yield from found
+
+    def _taken(self, image: Any) -> Any:
+        """Images wait their turn, and by then a generator may have put the next one in the same buffer."""
+        if isinstance(image, Frame | str | os.PathLike):
+            return image
+        return to_rgb(image.copy() if isinstance(image, np.ndarray) else image, self.card.pixel_range)
+
+    def read(self, image: "ImageLike | Source", plan: Plan) -> tuple[Frame, Origin]:
+        """An image's frame, and what its result will know of it."""
+        names, pixel_range = self.card.class_names, self.card.pixel_range
+        source = one_image(os.fspath(image)) if isinstance(image, str | os.PathLike) else image
+        if not isinstance(source, Source):
+            frame = self.frame(image, plan)
+            return frame, Origin(names, HeldPicture(frame.pixels))
+        try:
+            if source.url:  # its download will be gone by the time that the result's image is wanted
+                frame = self.frame(read_image(source.path, pixel_range), plan)
+                return frame, Origin(names, HeldPicture(frame.pixels), str(source))
+            return self.frame(source.path, plan), Origin(names, FilePicture(source.path, pixel_range), str(source))
+        except InputError as error:
+            raise InputError(source.explain(error)) from None
 
     def frame(self, image: Any, plan: Plan) -> Frame:
         if isinstance(image, Frame):
@@ -143,13 +207,15 @@ class Predictor:
             pixels = read_image(Path(image), self.card.pixel_range)
         else:
             return read_frame(Path(image), self.card)
+        if plan.tile:
+            self._tiles(pixels.shape[:2], plan)  # an image that needs too many fails here, and not with its whole batch
         return Frame(pixels, pixels.shape[:2])
 
     def detect(self, frames: Sequence[Frame], plan: Plan) -> list[Detections]:
         placements = [Placement.fit(frame.size, self.card.image_size, self.card.resize) for frame in frames]
         found = self._on_placements([frame.pixels for frame in frames], placements, plan)
         if plan.tile:
-            found = [self._add_tiles(*parts, plan) for parts in zip(frames, placements, found, strict=True)]
+            found = [self._add_tiles(*parts, plan) for parts in zip(frames, found, strict=True)]
         return found
 
     def candidates(self, canvases: Sequence[np.ndarray], thresholds: np.ndarray) -> list[Detections]:
@@ -185,9 +251,14 @@ class Predictor:
             by_view.append([each.with_boxes(view.undo(each.boxes, placement)) for each in found])
         return [_fused(views, plan) for views in zip(*by_view, strict=True)]
 
-    def _add_tiles(self, frame: Frame, whole: Placement, whole_view: Detections, plan: Plan) -> Detections:
-        scale, canvas = plan.tile_scale or tiling.default_scale(whole.scale), self.card.image_size
-        windows = tiling.tile_windows(frame.size, canvas, scale)
+    def _tiles(self, size: Size, plan: Plan) -> tuple[np.ndarray, float]:
+        """Their windows, and their scale."""
+        canvas = self.card.image_size
+        scale = plan.tile_scale or tiling.default_scale(Placement.fit(size, canvas, self.card.resize).scale)
+        return tiling.tile_windows(size, canvas, scale), scale
+
+    def _add_tiles(self, frame: Frame, whole_view: Detections, plan: Plan) -> Detections:
+        (windows, scale), canvas = self._tiles(frame.size, plan), self.card.image_size
         if not len(windows):
             return whole_view
         width, height = geometry.sizes(windows[0]).tolist()

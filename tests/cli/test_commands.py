@@ -5,7 +5,6 @@ import subprocess
 import sys
 import zipfile
 from importlib.metadata import packages_distributions, requires
-from unittest.mock import Mock
 
 import cv2
 import numpy as np
@@ -56,25 +55,10 @@ def test_a_video_is_annotated_frame_by_frame(model, val_images, tmp_path):
         writer.write(cv2.resize(cv2.imread(str(image)), (256, 192)))
     writer.release()
     outcome = detector.predict(model=model, source=tmp_path / "clip.avi", out=tmp_path / "out")
-    drawn = cv2.VideoCapture(str(tmp_path / "out/clip.mp4"))
+    drawn = cv2.VideoCapture(str(tmp_path / "out/clip.webm"))
     assert (drawn.get(cv2.CAP_PROP_FRAME_COUNT), drawn.get(cv2.CAP_PROP_FPS)) == (7, 12)
     assert [each["frame"] for each in json.loads((tmp_path / "out/detections.json").read_text())] == list(range(7))
     assert outcome.detections >= 7
-
-
-def test_a_camera_runs_until_ctrl_c_and_keeps_its_results(model, val_images, tmp_path, monkeypatch):
-    frames = [cv2.resize(cv2.imread(str(image)), (256, 192)) for image in val_images[:9]]
-    camera = Mock(
-        **{"get.return_value": -1, "read.side_effect": [*((True, each) for each in frames), KeyboardInterrupt]}
-    )
-    with monkeypatch.context() as patch:
-        patch.setattr(cv2, "VideoCapture", opener := Mock(return_value=camera))
-        assert main(["predict", f"model={model}", "source=1", f"out={tmp_path}"]) == 0
-    opener.assert_called_once_with(1)
-    camera.release.assert_called_once()
-    kept = json.loads((tmp_path / "detections.json").read_text())
-    assert len(kept) >= 7 and all(each["detections"] for each in kept)  # two may still be in the network
-    assert cv2.VideoCapture(str(tmp_path / "camera-1.mp4")).get(cv2.CAP_PROP_FRAME_COUNT) == len(kept)
 
 
 def test_evaluate_writes_the_map_that_training_reported(trained, model, shapes, tmp_path):

@@ -1,11 +1,19 @@
 """What a video file's container says of itself. OpenCV's count of frames cannot tell whether a file is whole."""
 
+import re
 import struct
 from pathlib import Path
 from typing import BinaryIO
 
 MATROSKA_START = b"\x1a\x45\xdf\xa3"
 SEGMENT, CLUSTER = 0x18538067, 0x1F43B675  # the Matroska elements that hold the frames
+TRANSPORT_PACKETS = rb"(?s)G.{187}(?:.{4})?G.{187}(?:.{4})?G"  # sync bytes, with or without a camcorder's timestamps
+
+
+def is_transport_stream(path: Path) -> bool:
+    """Whether this is MPEG-TS, which a recorder may have started in the middle of a packet."""
+    with path.open("rb") as file:
+        return re.search(TRANSPORT_PACKETS, file.read(1024)) is not None
 
 
 def is_matroska(path: Path) -> bool:

@@ -1,63 +1,75 @@
-"""Writing detections.json as the detections come."""
+"""The files that hold a run's detections and tracks. Each is whole at every moment, and grows as results come."""
 
-from collections.abc import Callable, Iterator, Sequence
+import json
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from detector.core.card import Size
+from detector.core import boxes as geometry
 from detector.core.detections import Detections
-from detector.core.json_items import JsonItems
+from detector.core.growing import GrowingFile, growing_file
 from detector.core.outputs import Outputs
+from detector.runtime.io.streaming import Result
 
-DETECTIONS = "detections.json"
-
-
-@dataclass(frozen=True)
-class Result:
-    name: Path
-    frame: int | None
-    size: Size
-    found: Detections
-
-    @property
-    def scores(self) -> list[float]:
-        return self.found.scores.astype(float).round(5).tolist()
-
-    def rows(self, boxes: np.ndarray, digits: int = 2) -> Iterator[tuple[list[float], float, int]]:
-        return zip(
-            boxes.astype(float).round(digits).tolist(),
-            self.scores,
-            self.found.class_ids.tolist(),
-            strict=True,
-        )
+DETECTIONS, COUNTS, TRACKS = "detections.json", "counts.json", "tracks"
+ARRAY_END = b"\n]\n"
 
 
-Write = Callable[[Result], None]
+class JsonArray:
+    """An item to a line."""
+
+    def __init__(self, file: GrowingFile) -> None:
+        self._file, self._separator = file, b"\n"
+
+    def add(self, item: object) -> None:
+        self._file.append(self._separator + json.dumps(item).encode(), ARRAY_END)
+        self._separator = b",\n"
+
+    def add_for_now(self, item: object) -> None:
+        """The next item takes its place."""
+        self._file.append(b"", self._separator + json.dumps(item).encode() + ARRAY_END)
 
 
 @contextmanager
-def detections_writer(outputs: Outputs, names: Sequence[str]) -> Iterator[Write]:
-    def write(result: Result) -> None:
-        frame = {} if result.frame is None else {"frame": result.frame}
-        found = [
-            {"box": box, "score": score, "class_id": id_, "name": names[id_]}
-            for box, score, id_ in result.rows(result.found.boxes)
-        ]
-        items.add(
-            {
-                "image": result.name.as_posix(),
-                **frame,
-                "height": result.size[0],
-                "width": result.size[1],
-                "detections": found,
-            }
-        )
+def json_array(outputs: Outputs, name: str) -> Iterator[JsonArray]:
+    with growing_file(outputs, outputs.folder / name, b"[", ARRAY_END) as file:
+        yield JsonArray(file)
 
-    with outputs.draft(outputs.folder / DETECTIONS) as draft, draft.open("w") as file:
-        items = JsonItems(file)
-        file.write("[")
-        yield write
-        file.write("\n]\n")
+
+def detections_entry(result: Result) -> dict[str, object]:
+    found = result.found
+    columns = {
+        "box": _rounded(found.boxes, 2),
+        "score": _rounded(found.scores, 5),
+        "class_id": found.class_ids.tolist(),
+        "name": found.names,
+    }
+    if found.track_ids is not None:
+        columns["track_id"] = found.track_ids.tolist()
+    place = {"frame": found.frame, "time": found.time}
+    return {
+        "image": result.source.name.as_posix(),
+        **{key: value for key, value in place.items() if value is not None},
+        "height": result.frame.size[0],
+        "width": result.frame.size[1],
+        "detections": [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)],
+    }
+
+
+def tracks_path(folder: Path, clip_name: Path, is_video: bool) -> Path:
+    return folder / TRACKS / f"{clip_name.with_suffix('') if is_video else clip_name}.txt"
+
+
+def mot_rows(found: Detections) -> bytes:
+    """MOTChallenge's lines for one frame: frame, id, left, top, width, height, score, and three unused columns."""
+    assert found.track_ids is not None and found.frame is not None
+    boxes = _rounded(np.hstack([found.boxes[:, :2], geometry.sizes(found.boxes)]), 2)
+    rows = zip(found.track_ids.tolist(), boxes, _rounded(found.scores, 5), strict=True)
+    lines = [",".join(map(str, (found.frame + 1, id_, *box, score, -1, -1, -1))) for id_, box, score in rows]
+    return "".join(f"{line}\n" for line in lines).encode()
+
+
+def _rounded(values: np.ndarray, digits: int) -> list:
+    return values.astype(float).round(digits).tolist()

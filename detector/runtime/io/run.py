@@ -2,27 +2,19 @@
 
 import itertools
 import signal
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
 
-import numpy as np
-
 from detector.core.console import track
-from detector.core.detections import Detections
-from detector.core.drawing import draw_detections
 from detector.core.errors import InputError
-from detector.core.images import WRITABLE_SUFFIXES, encode_image, read_image
+from detector.core.growing import FileFull, growing_file
 from detector.core.outputs import Outputs
-from detector.core.parallel import batched, map_ahead
-from detector.runtime.io.results import DETECTIONS, Result, Write, detections_writer
-from detector.runtime.io.sources import Source
+from detector.runtime.io.drawings import Drawings, drawn_path
+from detector.runtime.io.results import COUNTS, DETECTIONS, detections_entry, json_array, mot_rows, tracks_path
 from detector.runtime.io.stopping import StopRequest, stop_request
-from detector.runtime.io.video import Video, VideoError, video_writer
-from detector.runtime.options import Plan
-from detector.runtime.predictor import Frame, Predictor
+from detector.runtime.io.streaming import Clip, Result, Streaming
 from detector.runtime.prelabels import PreLabels
 
 
@@ -31,114 +23,108 @@ class Prediction:
     folder: Path
     images: int = 0  # and frames
     detections: int = 0
+    counts: dict[str, int] = field(default_factory=dict)  # with track=true, the distinct objects of each class
     unreadable: list[str] = field(default_factory=list)  # a message for each file that failed
     left_out: list[Path] = field(default_factory=list)  # files of the source that are not images or videos
     stopped_by: int | None = None  # the signal that ended it early
 
 
 class PredictionRun:
-    def __init__(
-        self, predictor: Predictor, plan: Plan, outputs: Outputs, draw: bool, font: str, labels: PreLabels
-    ) -> None:
-        self._labels = labels
-        self._predictor, self._plan, self._outputs, self._draw = predictor, plan, outputs, draw
-        self._annotate = partial(draw_detections, class_names=predictor.class_names, font=font)
-        self._outcome = Prediction(outputs.folder)
-        self._writers: list[Write] = []
+    """`font` is None for no drawings."""
 
-    def process(self, sources: Sequence[Source]) -> Prediction:
-        self._refuse_to_overwrite(sources)
-        self._labels.require_writable(sources)
-        images = [source for source in sources if not source.is_video]
-        videos = [source for source in sources if source.is_video]
-        if videos or len(images) > self._predictor.backend.batch_size:
-            self._predictor = self._predictor.streaming
-        names = self._predictor.class_names
-        with stop_request() as stop, detections_writer(self._outputs, names) as write, self._labels.writing():
-            self._writers = [write]
-            try:
-                self._on_images(images, stop)
-                for source in itertools.takewhile(lambda _: not stop, videos):
-                    try:
-                        self._on_video(source, stop)
-                    except VideoError as error:
-                        self._outcome.unreadable.append(str(error))
-            except KeyboardInterrupt:
-                stop.by = signal.SIGINT
+    def __init__(
+        self, streaming: Streaming, class_names: Sequence[str], outputs: Outputs, font: str | None, labels: PreLabels
+    ) -> None:
+        self._streaming, self._class_names, self._outputs = streaming, class_names, outputs
+        self._font, self._labels = font, labels
+        self._outcome = Prediction(outputs.folder, unreadable=streaming.problems)
+
+    def process(self) -> Prediction:
+        clips = self._streaming.clips
+        with stop_request() as stop, ExitStack() as files:
+            self._refuse_to_overwrite(clips)
+            if clips[-1].is_video:  # a second run would take the files from under this one, perhaps for days
+                files.enter_context(self._outputs.reserved(DETECTIONS))
+            self._detections = files.enter_context(json_array(self._outputs, DETECTIONS))
+            if clips[0].tracker:
+                self._counts = files.enter_context(json_array(self._outputs, COUNTS))
+            files.enter_context(self._labels.writing())
+            for clip in clips:
+                try:
+                    if not stop:
+                        self._on_clip(clip, stop)
+                except FileFull as error:
+                    if error.path != drawn_path(self._outputs.folder, clip.sources[0]):
+                        raise
+                    self._outcome.unreadable.append(str(error))
         self._outcome.stopped_by = stop.by
         return self._outcome
 
-    def _record(self, result: Result) -> None:
-        for write in self._writers:
-            write(result)
-        self._outcome.images += 1
-        self._outcome.detections += len(result.found)
-
-    def _on_images(self, sources: Sequence[Source], stop: StopRequest) -> None:
-        wanted = itertools.takewhile(lambda _: not stop, sources)
-        with closing(map_ahead(self._on_batch, batched(wanted, self._predictor.backend.batch_size), threads=2)) as done:
-            results = itertools.chain.from_iterable(done)
-            for source, result in track(results, "Predicting", len(sources)) if len(sources) > 1 else results:
-                self._labels.add_image(source, result.size, result.found)
-                self._record(result)
-
-    def _on_batch(self, sources: Sequence[Source]) -> list[tuple[Source, Result]]:
-        frames = {}
-        for source in sources:
+    def _on_clip(self, clip: Clip, stop: StopRequest) -> None:
+        with ExitStack() as files:
+            drawings = self._font and files.enter_context(closing(Drawings(self._outputs, clip, self._font)))
+            if clip.tracker:
+                tracks = files.enter_context(growing_file(self._outputs, self._tracks_path(clip)))
+                files.callback(self._count, clip)
+            results = files.enter_context(closing(self._streaming.results(clip, lambda: bool(stop))))
             try:
-                frames[source] = self._predictor.frame(source.path, self._plan)
-            except InputError as error:
-                self._outcome.unreadable.append(str(error))
-        all_found = self._predictor.detect(list(frames.values()), self._plan)
-        results = []
-        for (source, frame), found in zip(frames.items(), all_found, strict=True):
-            results.append((source, Result(source.name, None, frame.size, found)))
-            if self._draw:
-                is_reduced = frame.pixels.shape[:2] != frame.size
-                drawing = self._annotate(read_image(source.path) if is_reduced else frame.pixels, found)
-                path = self._drawn_path(source)
-                self._outputs.write_bytes(path, encode_image(path, drawing))
-        return results
-
-    def _on_video(self, source: Source, stop: StopRequest) -> None:
-        def detect(images: list[np.ndarray]) -> list[tuple[np.ndarray, Detections]]:
-            found = self._predictor.detect([Frame(each, each.shape[:2]) for each in images], self._plan)
-            return list(zip(images, found, strict=True))
-
-        with closing(Video(source)) as video, ExitStack() as drawing:
-            wanted = itertools.takewhile(lambda _: not stop, video)
-            batches = batched(wanted, self._predictor.backend.batch_size if source.camera is None else 1)
-            frames = itertools.chain.from_iterable(map_ahead(detect, batches, threads=2))
-            write_frame = None
-            try:
-                for index, (pixels, found) in enumerate(track(frames, source.name.name, video.length)):
-                    size = pixels.shape[:2]
-                    self._labels.add_frame(source, index, pixels, found)
-                    if self._draw:
-                        write_frame = write_frame or drawing.enter_context(
-                            video_writer(self._outputs, self._drawn_path(source), size, video.frame_rate)
-                        )
-                        write_frame(self._annotate(pixels, found))
-                    self._record(Result(source.name, index, size, found))
-            except KeyboardInterrupt:  # caught here, so that the drawing is kept
+                for result in _with_progress(results, clip):
+                    self._record(result)
+                    if clip.tracker:
+                        tracks.append(mot_rows(result.found))
+                        self._counts.add_for_now(self._counts_entry(clip))
+                    if drawings:
+                        drawings.add(result)
+            except KeyboardInterrupt:  # the second Ctrl-C
                 stop.by = signal.SIGINT
-        if not stop:
-            video.require_whole()
 
-    def _drawn_path(self, source: Source) -> Path:
+    def _record(self, result: Result) -> None:
+        source, frame, found = result.source, result.frame, result.found
         if source.is_video:
-            return self._outputs.folder / source.name.with_suffix(".mp4")
-        is_writable = source.name.suffix.lower() in WRITABLE_SUFFIXES
-        return self._outputs.folder / (source.name if is_writable else f"{source.name}.jpg")
+            assert found.frame is not None
+            self._labels.add_frame(source, found.frame, frame.pixels, found)
+        else:
+            self._labels.add_image(source, frame.size, found)
+        self._detections.add(detections_entry(result))
+        self._outcome.images += 1
+        self._outcome.detections += len(found)
 
-    def _refuse_to_overwrite(self, sources: Sequence[Source]) -> None:
+    def _counts_entry(self, clip: Clip) -> dict[str, object]:
+        return {"source": clip.name.as_posix(), "counts": self._counts_of(clip)}
+
+    def _counts_of(self, clip: Clip) -> dict[str, int]:
+        assert clip.tracker
+        return {self._class_names[id_]: count for id_, count in clip.tracker.counts.items()}
+
+    def _count(self, clip: Clip) -> None:
+        self._counts.add(self._counts_entry(clip))
+        for name, count in self._counts_of(clip).items():
+            self._outcome.counts[name] = self._outcome.counts.get(name, 0) + count
+
+    def _tracks_path(self, clip: Clip) -> Path:
+        return tracks_path(self._outputs.folder, clip.name, clip.is_video)
+
+    def _refuse_to_overwrite(self, clips: Sequence[Clip]) -> None:
         """Before any work: nothing may replace a user's file, its own source, or another source's result."""
-        self._outputs.require_replaceable([self._outputs.folder / DETECTIONS])
-        named: dict[Path, Source] = {}
-        for source in sources if self._draw else ():
-            drawn = self._drawn_path(source)
+        folder, sources = self._outputs.folder, [source for clip in clips for source in clip.sources]
+        wanted = [(self._tracks_path(clip), clip.name) for clip in clips if clip.tracker]
+        self._outputs.require_replaceable([folder / DETECTIONS, *([folder / COUNTS] if wanted else [])])
+        for source in sources if self._font else ():
+            drawn = drawn_path(folder, source)
             if drawn.exists() and drawn.resolve() == source.path.resolve():
-                raise InputError(f"The drawing of {source.path} would replace it. Choose another out=.")
-            self._outputs.require_replaceable([drawn])
-            if (other := named.setdefault(drawn, source)) != source:
-                raise InputError(f"{other.name} and {source.name} would be written under one name. Rename one.")
+                raise InputError(f"The drawing of {source} would replace it. Choose another out=.")
+            wanted.append((drawn, source.name))
+        named: dict[Path, Path] = {}
+        for path, name in wanted:
+            self._outputs.require_replaceable([path])
+            if (other := named.setdefault(path, name)) != name:
+                raise InputError(f"{other} and {name} would be written under one name. Rename one.")
+        self._labels.require_writable(sources)
+
+
+def _with_progress(results: Iterable[Result], clip: Clip) -> Iterable[Result]:
+    if not clip.is_video:
+        return track(results, "Predicting", len(clip.sources)) if len(clip.sources) > 1 else results
+    results = iter(results)
+    first = list(itertools.islice(results, 1))  # the length is known once the video is open
+    return track(itertools.chain(first, results), clip.name.name, clip.info and clip.info.length)
