@@ -12,15 +12,29 @@ from detector.datasets.assembly.samples import assemble
 from detector.datasets.classes import select_classes
 from detector.datasets.dataset import Dataset
 from detector.datasets.findings import Findings, NoLabelsError
-from detector.datasets.formats import coco, cvat, kitti, labelme, voc, yolo, yolo_index
+from detector.datasets.formats import coco, createml, cvat, kitti, label_studio, labelme, voc, yolo, yolo_index
 from detector.datasets.layout.image_finder import names_a_kind
 from detector.datasets.layout.inventory import Inventory, exists
 from detector.datasets.options import DatasetOptions
 
 __all__ = ["FORMATS", "DatasetOptions", "NoLabelsError", "read_dataset", "survey"]
 
-FORMATS = {"yolo": yolo, "coco": coco, "voc": voc, "kitti": kitti, "cvat": cvat, "labelme": labelme}
-_INDEX_FORMATS = {".json": "coco", ".xml": "cvat"} | dict.fromkeys(yolo_index.SUFFIXES, "yolo")
+FORMATS = {
+    "yolo": yolo,
+    "coco": coco,
+    "voc": voc,
+    "kitti": kitti,
+    "cvat": cvat,
+    "labelme": labelme,
+    "label_studio": label_studio,
+    "createml": createml,
+}
+# What a file that data= names can be. One that resembles none of them is read as the first.
+_INDEX_FORMATS = {
+    **dict.fromkeys(yolo_index.SUFFIXES, ("yolo",)),
+    ".json": ("coco", "label_studio", "createml"),
+    ".xml": ("cvat",),
+}
 _DEFAULTS = DatasetOptions()
 
 
@@ -88,10 +102,10 @@ def _choose_format(inventory: Inventory, requested: str | None) -> str:
         requested = requested.lower()
         require_choice("data_format", requested, FORMATS)
     if inventory.index:
-        implied = _INDEX_FORMATS[inventory.index.suffix.lower()]
-        if requested not in (None, implied):
+        possible = _INDEX_FORMATS[inventory.index.suffix.lower()]
+        if requested not in (None, *possible):
             raise InputError(f"For data_format={requested}, point data= at a folder, not at {inventory.index}.")
-        return implied
+        return requested or next((name for name in possible if FORMATS[name].recognise(inventory)), possible[0])
     if requested:
         return requested
     evidence = {name: file for name, reader in FORMATS.items() if (file := reader.recognise(inventory))}

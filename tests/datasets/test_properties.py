@@ -120,7 +120,7 @@ def test_damaged_bytes_never_give_a_traceback(tmp_path_factory, format_name, dat
     assert_sound_or_refused(root)
 
 
-@pytest.mark.parametrize("format_name", ["coco", "labelme"])
+@pytest.mark.parametrize("format_name", ["coco", "labelme", "label_studio", "createml"])
 @settings(quick, max_examples=100)
 @given(data=st.data())
 def test_json_values_of_any_type_never_give_a_traceback(tmp_path_factory, format_name, data):

@@ -108,6 +108,29 @@ def cvat_image(name, shapes, subset=""):
     return f'<image name="{name}" subset="{subset}" height="{HEIGHT}" width="{WIDTH}">\n{shapes}</image>\n'
 
 
+def label_studio_region(name, corners, **more):
+    x1, y1, x2, y2 = corners
+    box = {"x": 100 * x1 / WIDTH, "y": 100 * y1 / HEIGHT, "width": 100 * (x2 - x1) / WIDTH}
+    value = box | {"height": 100 * (y2 - y1) / HEIGHT, "rotation": 0, "rectanglelabels": [name]} | more
+    return {"original_width": WIDTH, "original_height": HEIGHT, "value": value}
+
+
+def label_studio_json(images):
+    return [
+        {"annotations": [{"result": [label_studio_region(*each) for each in objects]}], "data": {"image": name}}
+        for name, objects in images.items()
+    ]
+
+
+def createml_json(images):
+    def annotation(name, box):
+        x1, y1, x2, y2 = box
+        coordinates = {"x": (x1 + x2) / 2, "y": (y1 + y2) / 2, "width": x2 - x1, "height": y2 - y1}
+        return {"label": name, "coordinates": coordinates}
+
+    return [{"image": name, "annotations": [annotation(*each) for each in objects]} for name, objects in images.items()]
+
+
 def files_of(format_name, splits):
     """The files of a dataset that `objects_in` would describe as `splits`."""
     names = sorted({name for images in splits.values() for objects in images.values() for name, _ in objects})
@@ -117,6 +140,7 @@ def files_of(format_name, splits):
         "kitti": (".txt", kitti_text),
         "labelme": (".json", labelme_json),
     }
+    per_split = {"label_studio": (".json", label_studio_json), "createml": (".json", createml_json)}
     files = {}
     for split, images in splits.items():
         files |= {f"{split}/images/{stem}.jpg": None for stem in images}
@@ -126,6 +150,9 @@ def files_of(format_name, splits):
         elif format_name == "cvat":
             elements = [cvat_image(name, "".join(cvat_box(*box) for box in boxes)) for name, boxes in named.items()]
             files[f"{split}/annotations.xml"] = f"<annotations>\n{''.join(elements)}</annotations>"
+        elif format_name in per_split:
+            suffix, write = per_split[format_name]
+            files[f"{split}/_annotations{suffix}"] = write(named)
         else:
             suffix, write = per_image[format_name]
             files |= {f"{split}/labels/{stem}{suffix}": write(objects) for stem, objects in images.items()}

@@ -11,7 +11,7 @@ from typing import Any
 
 from detector.core.errors import InputError
 from detector.datasets.findings import FEWEST_FOR_MOST, Findings, is_most
-from detector.datasets.layout.index_files import Index, read_index_files, with_namesakes
+from detector.datasets.layout.index_files import Entry, Index, read_index_files, with_namesakes
 from detector.datasets.layout.inventory import Inventory
 from detector.datasets.options import LabelKeys
 from detector.datasets.parsing.box_formats import BOX_FORMATS, Conversion
@@ -38,7 +38,7 @@ _UNIT = "annotation"
 
 
 def recognise(inventory: Inventory) -> Path | None:
-    return next(filter(_resembles_coco, inventory.files(".json")), None)
+    return next(filter(_resembles_coco, [inventory.index] if inventory.index else inventory.files(".json")), None)
 
 
 def read(inventory: Inventory) -> Contents:
@@ -89,7 +89,7 @@ def _parse_file(keys: LabelKeys, file: Path, findings: Findings) -> Index:
             raise InputError(f'{file} has no list of "{key}", which a COCO file needs.')
 
     names: dict[int | str, str] = {}
-    images: dict[int | str, tuple[Labels, str | None]] = {}
+    images: dict[int | str, Entry] = {}
     crowd_masks: list[tuple[Labels, Box]] = []
     to_corners = BOX_FORMATS[keys.box_format or _BOX_FORMAT].to_corners
 

@@ -7,9 +7,9 @@ from xml.etree.ElementTree import Element
 
 from detector.core.errors import InputError
 from detector.datasets.findings import Findings
-from detector.datasets.layout.index_files import Index, read_index_files, with_namesakes
+from detector.datasets.layout.index_files import Entry, Index, IndexFiles, read_index_files
 from detector.datasets.layout.inventory import Inventory
-from detector.datasets.parsing.documents import line_of, read_head, read_xml
+from detector.datasets.parsing.documents import line_of, read_xml
 from detector.datasets.parsing.raw_labels import (
     Box,
     Contents,
@@ -20,28 +20,19 @@ from detector.datasets.parsing.raw_labels import (
     parse_each,
     stated_size,
 )
+from detector.datasets.parsing.shapes import around_ellipse, around_rectangle
 from detector.datasets.parsing.values import class_name, flag, number
 from detector.datasets.splits import split_named
 
 KEYS = ("crowd_boxes", "stated_sizes")
-_ROOT = re.compile(r"<(\w+:)?annotations[\s>]", re.IGNORECASE)
+_FILES = IndexFiles((".xml",), re.compile(r"<(\w+:)?annotations[\s>]", re.IGNORECASE).search)
 _WITHOUT_AREA = ("tag", "points", "polyline", "skeleton", "cuboid")
 _IGNORE_ATTRIBUTES = ("difficult", "iscrowd", "is_crowd")
-
-
-def recognise(inventory: Inventory) -> Path | None:
-    return next(iter(_index_files(inventory)), None)
+recognise = _FILES.recognise
 
 
 def read(inventory: Inventory) -> Contents:
-    return read_index_files(inventory, _index_files(inventory), _parse_file)
-
-
-def _index_files(inventory: Inventory) -> list[Path]:
-    if inventory.index:
-        return [inventory.index]
-    candidates = [file for file in inventory.files(".xml") if not inventory.images.has(file.stem)]
-    return with_namesakes([file for file in candidates if _ROOT.search(read_head(file))], candidates)
+    return read_index_files(inventory, _FILES.find(inventory), _parse_file)
 
 
 def _parse_file(file: Path, findings: Findings) -> Index:
@@ -52,7 +43,7 @@ def _parse_file(file: Path, findings: Findings) -> Index:
     elements = [*root.iterfind("image"), *_frames_of_tracks(root, file)]
     has_subsets = len({image.get("subset", "") for image in elements}) > 1
 
-    def parse_image(image: Element, line: int) -> tuple[Labels, str | None]:
+    def parse_image(image: Element, line: int) -> Entry:
         boxes = parse_each(((line_of(shape), shape) for shape in image), _parse_shape, file, findings)
         size = stated_size(image.get("height"), image.get("width"))
         name, subset = image.attrib["name"], image.get("subset") or "default"
@@ -118,15 +109,13 @@ def _corners(shape: Element) -> Corners:
         return [number(shape.attrib[name]) for name in names]
 
     angle = math.radians(number(shape.get("rotation", 0)))
-    cos, sin = abs(math.cos(angle)), abs(math.sin(angle))
     match shape.tag:
         case "box":
             x1, y1, x2, y2 = numbers("xtl", "ytl", "xbr", "ybr")
-            x, y, across, down = (x1 + x2) / 2, (y1 + y2) / 2, abs(x2 - x1) / 2, abs(y2 - y1) / 2
-            across, down = across * cos + down * sin, across * sin + down * cos
+            return around_rectangle((x1 + x2) / 2, (y1 + y2) / 2, x2 - x1, y2 - y1, angle)
         case "ellipse":
-            x, y, across, down = numbers("cx", "cy", "rx", "ry")
-            across, down = math.hypot(across * cos, down * sin), math.hypot(across * sin, down * cos)
+            x, y, radius_x, radius_y = numbers("cx", "cy", "rx", "ry")
+            return around_ellipse(x, y, radius_x, radius_y, angle)
         case "mask":
             left, top, width, height = numbers("left", "top", "width", "height")
             return left, top, left + width, top + height
@@ -134,4 +123,3 @@ def _corners(shape: Element) -> Corners:
             return enclosing([number(value) for value in re.split("[,;]", shape.attrib["points"])])
         case _:
             raise ValueError(f"<{shape.tag}> is not one of CVAT's shapes")
-    return x - across, y - down, x + across, y + down

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from detector.core.images import IMAGE_SUFFIXES
 from detector.datasets.findings import Findings
+from detector.datasets.layout.upload_names import UploadNames
 from detector.datasets.parsing.values import caseless
 from detector.datasets.splits import split_named, words
 
@@ -45,10 +46,12 @@ class ImageFinder:
         self._folders_below_address: dict[Address, list[Path]] = defaultdict(list)
         self._folders_under: dict[Path, list[Path]] = defaultdict(list)
         self._repeated_stems: set[str] = set()
+        self._upload_names: UploadNames | None = None  # made when a name is first missed
         self._findings = findings
 
     def add(self, folder: Path, names: Iterable[str]) -> None:
         held = self.by_folder[folder] = {}
+        self._upload_names = None
         for name in names:
             held.setdefault(caseless(name.rpartition(".")[0]), []).append(folder / name)
         for stem, images in held.items():
@@ -110,7 +113,13 @@ class ImageFinder:
         """A name may come with its suffix or without, and `a.jpg.png` is a name too."""
         folded = caseless(name)
         stem, dot, suffix = folded.rpartition(".")
-        return stem if dot + suffix in IMAGE_SUFFIXES and stem in self._folders_with_stem else folded
+        stem = stem if dot + suffix in IMAGE_SUFFIXES else folded
+        if stem in self._folders_with_stem:
+            return stem
+        if folded in self._folders_with_stem:
+            return folded
+        self._upload_names = self._upload_names or UploadNames(self._folders_with_stem)
+        return self._upload_names.stem_for(stem) or folded
 
     def _circles(self, wanted: Address, missing: Iterable[str]) -> Iterator[Iterable[Path]]:
         """Ever more folders to look in, so that a thousand videos do not cost a million comparisons."""

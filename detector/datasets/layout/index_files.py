@@ -3,19 +3,44 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from detector.core.errors import InputError
 from detector.datasets.findings import Findings
 from detector.datasets.layout.inventory import Inventory
 from detector.datasets.layout.missing_labels import Unlabelled, backgrounds_among, doubt_if_many, in_unlabelled_folders
+from detector.datasets.layout.upload_names import are_two_uploads
+from detector.datasets.parsing.documents import read_head
 from detector.datasets.parsing.raw_labels import Contents, LabelledImage, Labels
 from detector.datasets.splits import SPLIT_WORDS, splits_of_files
 
-# The labels of each image with the split that the file states for it, and the file's class names.
-Index = tuple[list[tuple[Labels, str | None]], Sequence[str]]
+Entry = tuple[Labels, str | None]  # an image's labels, and the split that the file states for it
+Index = tuple[list[Entry], Sequence[str]]  # with the file's class names
 _LISTED_TWICE = "Images listed twice, their boxes joined"
 _SPLIT_WORD = re.compile("|".join(sorted(SPLIT_WORDS, key=len, reverse=True)))
+
+
+@dataclass(frozen=True)
+class IndexFiles:
+    suffixes: tuple[str, ...]
+    resembles: Callable[[str], object]  # given the start of a file
+
+    def recognise(self, inventory: Inventory) -> Path | None:
+        """One of the dataset's index files, if it has any of this kind."""
+        return next((file for file in self._candidates(inventory) if self.resembles(read_head(file))), None)
+
+    def find(self, inventory: Inventory) -> list[Path]:
+        candidates = self._candidates(inventory)
+        if inventory.index:
+            return candidates
+        return with_namesakes([file for file in candidates if self.resembles(read_head(file))], candidates)
+
+    def _candidates(self, inventory: Inventory) -> list[Path]:
+        if inventory.index:
+            return [inventory.index]
+        files = inventory.files(*self.suffixes)
+        return [file for file in files if file.stem.lower() in SPLIT_WORDS or not inventory.images.has(file.stem)]
 
 
 def with_namesakes(recognised: list[Path], candidates: list[Path]) -> list[Path]:
@@ -28,7 +53,10 @@ def with_namesakes(recognised: list[Path], candidates: list[Path]) -> list[Path]
     return [file for file in candidates if pattern(file) in patterns]
 
 
-def read_index_files(inventory: Inventory, files: list[Path], parse: Callable[[Path, Findings], Index]) -> Contents:
+def read_index_files(
+    inventory: Inventory, files: list[Path], parse: Callable[[Path, Findings], Index], lists_backgrounds: bool = False
+) -> Contents:
+    """`lists_backgrounds` is for a tool that lists every finished image, so that the others are plainly unlabelled."""
     findings = inventory.findings
     inventory.include(inventory.root)
     splits = splits_of_files(files)
@@ -64,6 +92,12 @@ def read_index_files(inventory: Inventory, files: list[Path], parse: Callable[[P
             if first.source is not file:
                 rivals.add(first.source)
             elif first is not labels:
+                if are_two_uploads(first.image_name, labels.image_name):
+                    findings.doubt(
+                        f"{file} lists {first.image_name} and {labels.image_name}, and both lead to {path}.",
+                        "If they are two images, give each its listed name. If they are one, delete a task.",
+                        may_be_right=True,
+                    )
                 findings.warn(_LISTED_TWICE, f"{labels.image_name} in {file}")
                 first.boxes += labels.boxes
         findings.errors += [
@@ -73,7 +107,8 @@ def read_index_files(inventory: Inventory, files: list[Path], parse: Callable[[P
     findings.doubt_if_most(_LISTED_TWICE, len(labelled), "Different images need different names.")
     unlabelled = _unlisted_beside(labelled, inventory)
     if labelled and not inventory.index:  # Beside the one file that data= names lie the images of other splits.
-        doubt_if_many(unlabelled, labelled, inventory)
+        if not lists_backgrounds:
+            doubt_if_many(unlabelled, labelled, inventory)
         if len(splits) == len(files):  # A file that was left out may label the other folders.
             unlabelled += in_unlabelled_folders(labelled, inventory)
         else:
