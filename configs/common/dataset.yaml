@@ -9,4 +9,5 @@ crowd_boxes: null      # ignore or objects: what boxes marked as crowd or diffic
 stated_sizes: null     # scale or ignore: what to do where a label file states another size than its image has
 yolo_rows: null        # polygons or keypoints: what YOLO rows of more than five numbers hold
 yolo_names: null       # own or joined: whose names hold in YOLO exports that one data.yaml joins
+unlabelled_classes: null  # ignore or background: what a class is in a dataset of data=[a,b] that does not label it
 doubtful_labels: stop  # accept goes on where labels only look misread

@@ -13,6 +13,7 @@ _CHOICES = {
     "stated_sizes": ("scale", "ignore"),
     "yolo_rows": ("polygons", "keypoints"),
     "yolo_names": ("own", "joined"),
+    "unlabelled_classes": ("ignore", "background"),
     "doubtful_labels": ("stop", "accept"),
 }
 
@@ -27,6 +28,7 @@ class LabelKeys:
     stated_sizes: str | None = None
     yolo_rows: str | None = None
     yolo_names: str | None = None
+    unlabelled_classes: str | None = None
     doubtful_labels: str = "stop"
 
     def require_known_values(self) -> None:

@@ -1,7 +1,7 @@
 """From the path that a user gave to a dataset: recognising the format, and running its reader."""
 
 import gc
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -15,6 +15,7 @@ from detector.datasets.findings import Findings, NoLabelsError
 from detector.datasets.formats import coco, createml, cvat, kitti, label_studio, labelme, voc, yolo, yolo_index
 from detector.datasets.layout.image_finder import names_a_kind
 from detector.datasets.layout.inventory import Inventory, exists
+from detector.datasets.layout.pre_labels import pre_labels_at
 from detector.datasets.options import DatasetOptions
 
 __all__ = ["FORMATS", "DatasetOptions", "NoLabelsError", "read_dataset", "survey"]
@@ -58,33 +59,52 @@ def _collector_paused() -> Iterator[None]:
 
 
 @_collector_paused()
-def survey(path: Path, options: DatasetOptions) -> tuple[Dataset, Findings]:
-    """All that can be read of a dataset, and all that is wrong with it."""
+def survey(path: Path, options: DatasetOptions, is_part: bool = False) -> tuple[Dataset, Findings]:
+    """All that can be read of a dataset, and all that is wrong with it.
+
+    A part of several datasets may be all background, and the options may be meant for the other parts.
+    """
     options.require_known_values()
     findings = Findings(accepts_doubts=options.doubtful_labels == "accept")
     inventory = _take_inventory(path, options, findings)
-    format_name = _choose_format(inventory, options.format)
+    format_name = _choose_format(inventory, options.format, is_part)
     contents = FORMATS[format_name].read(inventory)
     inventory.report_left_out(len(contents.images))
     if not contents.images and not findings.errors:
         _refuse_unlabelled(inventory, format_name if options.format else None)
-    _refuse_keys_without_effect(options, format_name)
+    if not is_part:
+        refuse_keys_without_effect(options, [format_name])
     dataset = assemble(inventory.root, format_name, contents, options, findings)
     if dataset.class_names:
         dataset = select_classes(dataset, options.keep, options.drop, options.rename)
     samples = (sample for split in dataset.splits.values() for sample in split)
-    if not findings.errors and all(sample.ignored.all() for sample in samples):
+    if not is_part and not findings.errors and all(sample.ignored.all() for sample in samples):
         are_marked = any(box.ignored for image in contents.images for box in image.labels.boxes)
         remedy = " To train on those marked as crowd or difficult, set crowd_boxes=objects." if are_marked else ""
         findings.errors.append("\n".join([f"{path} has not one box to use.{remedy}", *findings.summary()]))
     return replace(dataset, notes=findings.summary()), findings
 
 
+def formats_in(path: Path, options: DatasetOptions) -> dict[str, Path]:
+    """The formats that a dataset's files resemble, each with one such file."""
+    return _evidence(_take_inventory(path, options, Findings()))
+
+
+def refuse_keys_without_effect(options: DatasetOptions, format_names: Collection[str]) -> None:
+    for key in options.label_keys():
+        takers = [name for name, reader in FORMATS.items() if key in reader.KEYS]
+        if takers and set(takers).isdisjoint(format_names):
+            found = ", ".join(sorted(format_names))
+            raise InputError(f"{key}= is for {', '.join(takers)} labels, and these are {found}. Leave it out.")
+
+
 def _take_inventory(path: Path, options: DatasetOptions, findings: Findings) -> Inventory:
     if not exists(path):
         raise InputError(f"The dataset {path} does not exist.")
-    if path.is_dir():
-        inventory = Inventory(path.resolve(), None, options, findings)
+    pre_labels = pre_labels_at(path, options.format, findings.notes)
+    if pre_labels or path.is_dir():
+        root, index = pre_labels or (path.resolve(), None)
+        inventory = Inventory(root, index, options, findings)
         inventory.include(inventory.root)
         return inventory
     if path.suffix.lower() not in _INDEX_FORMATS or not path.is_file():
@@ -97,18 +117,17 @@ def _take_inventory(path: Path, options: DatasetOptions, findings: Findings) -> 
     return Inventory(folder.parent if names_a_kind(folder.name) else folder, folder / path.name, options, findings)
 
 
-def _choose_format(inventory: Inventory, requested: str | None) -> str:
+def _choose_format(inventory: Inventory, requested: str | None, is_part: bool) -> str:
     if requested is not None:
         requested = requested.lower()
         require_choice("data_format", requested, FORMATS)
-    if inventory.index:
-        possible = _INDEX_FORMATS[inventory.index.suffix.lower()]
-        if requested not in (None, *possible):
+    if requested and not is_part:
+        if inventory.index and requested not in _INDEX_FORMATS[inventory.index.suffix.lower()]:
             raise InputError(f"For data_format={requested}, point data= at a folder, not at {inventory.index}.")
-        return requested or next((name for name in possible if FORMATS[name].recognise(inventory)), possible[0])
-    if requested:
         return requested
-    evidence = {name: file for name, reader in FORMATS.items() if (file := reader.recognise(inventory))}
+    evidence = _evidence(inventory)
+    if requested and requested in evidence:
+        return requested
     if len(evidence) > 1:
         ways = " or as ".join(f"{name} ({file.relative_to(inventory.root)})" for name, file in evidence.items())
         raise InputError(f"{inventory.root} could be read as {ways}. Choose with data_format={'|'.join(evidence)}.")
@@ -116,11 +135,11 @@ def _choose_format(inventory: Inventory, requested: str | None) -> str:
     return next(iter(evidence), "yolo")
 
 
-def _refuse_keys_without_effect(options: DatasetOptions, format_name: str) -> None:
-    for key in options.label_keys():
-        formats = [name for name, reader in FORMATS.items() if key in reader.KEYS]
-        if formats and format_name not in formats:
-            raise InputError(f"{key}= is for {', '.join(formats)} labels, and these are {format_name}. Leave it out.")
+def _evidence(inventory: Inventory) -> dict[str, Path]:
+    if index := inventory.index:
+        possible = _INDEX_FORMATS[index.suffix.lower()]
+        return {next((name for name in possible if FORMATS[name].recognise(inventory)), possible[0]): index}
+    return {name: file for name, reader in FORMATS.items() if (file := reader.recognise(inventory))}
 
 
 def _refuse_unlabelled(inventory: Inventory, format_name: str | None) -> NoReturn:
@@ -135,6 +154,6 @@ def _refuse_unlabelled(inventory: Inventory, format_name: str | None) -> NoRetur
     if inventory.output_folders:
         lines.append(
             f"What detector wrote in {inventory.output_folders[0]} is not read as labels. "
-            "Once you have reviewed predicted labels, move them beside the images."
+            f"To use pre-labels, point data= at their own folder, such as {inventory.output_folders[0] / 'yolo'}."
         )
     raise NoLabelsError(" ".join(lines))

@@ -13,6 +13,7 @@ from detector.core.errors import InputError
 from detector.datasets.findings import FEWEST_FOR_MOST, Findings, is_most
 from detector.datasets.layout.index_files import Entry, Index, read_index_files, with_namesakes
 from detector.datasets.layout.inventory import Inventory
+from detector.datasets.layout.pre_labels import IMAGE_FOLDER_KEY
 from detector.datasets.options import LabelKeys
 from detector.datasets.parsing.box_formats import BOX_FORMATS, Conversion
 from detector.datasets.parsing.documents import read_head, read_json
@@ -92,6 +93,8 @@ def _parse_file(keys: LabelKeys, file: Path, findings: Findings) -> Index:
     images: dict[int | str, Entry] = {}
     crowd_masks: list[tuple[Labels, Box]] = []
     to_corners = BOX_FORMATS[keys.box_format or _BOX_FORMAT].to_corners
+    folder = content["info"].get(IMAGE_FOLDER_KEY) if isinstance(content.get("info"), dict) else None
+    prefix = f"{folder}/" if folder and isinstance(folder, str) else ""
 
     def add_category(category: dict, place: int) -> dict:
         name = class_name(category["name"])
@@ -100,7 +103,7 @@ def _parse_file(keys: LabelKeys, file: Path, findings: Findings) -> Index:
         return category
 
     def add_image(image: dict, place: int) -> None:
-        name = image["file_name"].strip()
+        name = prefix + image["file_name"].strip()
         size = stated_size(image.get("height"), image.get("width"))
         labels = Labels(file, [], _UNIT, size, image_name=name, in_index=True)
         split = split_named([image["split"]]) if isinstance(image.get("split"), str) else None
@@ -135,8 +138,9 @@ def _parse_file(keys: LabelKeys, file: Path, findings: Findings) -> Index:
         for category in categories
         if category.get("supercategory") != "none" or str(category["name"]) not in parents
     ]
-    in_order = sorted(real) if all(isinstance(key, int) for key in real) else real
-    return list(images.values()), [names[key] for key in in_order]
+    numbers = sorted(key for key in real if isinstance(key, int))
+    are_numbered = len(numbers) == len(real)
+    return list(images.values()), {names[key]: key for key in numbers} if are_numbered else [names[key] for key in real]
 
 
 def _doubt_crowd_masks(masks: list[tuple[Labels, Box]], images: list[Labels], findings: Findings) -> None:

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,7 +16,7 @@ from detector.datasets.parsing.raw_labels import Contents, LabelledImage, Labels
 from detector.datasets.splits import SPLIT_WORDS, splits_of_files
 
 Entry = tuple[Labels, str | None]  # an image's labels, and the split that the file states for it
-Index = tuple[list[Entry], Sequence[str]]  # with the file's class names
+Index = tuple[list[Entry], Sequence[str] | Mapping[str, int]]  # with the file's class names, and any ids
 _LISTED_TWICE = "Images listed twice, their boxes joined"
 _SPLIT_WORD = re.compile("|".join(sorted(SPLIT_WORDS, key=len, reverse=True)))
 
@@ -67,6 +67,7 @@ def read_index_files(
 
     images: dict[tuple[Path, str | None], LabelledImage] = {}
     class_names: list[str] = []
+    stated_ids: dict[str, int] = {}
     for file in sorted(splits, key=lambda file: splits[file] != "train"):  # Training's class order leads.
         try:
             entries, names = parse(file, findings)
@@ -74,6 +75,8 @@ def read_index_files(
             findings.errors.append(str(error))
             continue
         class_names += names
+        if isinstance(names, Mapping):
+            stated_ids = {**names, **stated_ids}
         found = {  # split by split, because each may have its own 0001.jpg
             split: inventory.find_listed((labels.image_name for labels, its in entries if its == split), file, split)
             for split in dict.fromkeys(split for _, split in entries)
@@ -113,7 +116,7 @@ def read_index_files(
             unlabelled += in_unlabelled_folders(labelled, inventory)
         else:
             inventory.report_unlisted({image.path for image in labelled} | {image for image, _ in unlabelled})
-    return Contents(labelled + backgrounds_among(unlabelled, inventory), class_names)
+    return Contents(labelled + backgrounds_among(unlabelled, inventory), class_names, stated_ids=stated_ids)
 
 
 def _unlisted_beside(labelled: list[LabelledImage], inventory: Inventory) -> Unlabelled:
