@@ -11,7 +11,8 @@ from detector.api.layers import Draft, Layer, merge
 from detector.core.checking import checked, plain
 from detector.core.errors import InputError, require_choice
 from detector.core.files import CONFIGS
-from detector.core.nested import Config, nested
+from detector.core.nested import Config, leaves, nested
+from detector.core.unknown_keys import unknown_key
 
 BY_CLASS_KEYS = {"rename_classes", "class_weights", "thresholds", "confidence", "merge"}
 FREE_FORM_KEYS = {*BY_CLASS_KEYS, "logger_options", "callbacks", "transform"}  # whoever reads them checks them
@@ -54,6 +55,10 @@ class Composer:
     def options(self, group: str) -> list[str]:
         return sorted(file.stem for folder in (CONFIGS, *self._folders) for file in (folder / group).glob("*.yaml"))
 
+    def key_names(self) -> list[str]:
+        """Those of the default config, with the dotted ones."""
+        return _key_names(self.draft([], Layer()).config(resolve=()), self.command)
+
     def require_option(self, group: str, name: object) -> str:
         require_choice(group, name, options := self.options(group))
         if options.count(str(name)) > 1:  # Hydra would take the first in silence
@@ -81,7 +86,7 @@ class Composer:
     def finish(self, draft: Draft) -> Config:
         """The draft's config, once it is seen to have no unknown key."""
         config = draft.config()
-        _require_known_keys(config, self._known_keys(draft))
+        _require_known_keys(self.command, config, self._known_keys(draft))
         return config
 
     def _known_keys(self, draft: Draft) -> Config:
@@ -97,10 +102,12 @@ class Composer:
         return self.draft([*saved_parts, choices], Layer()).config(resolve=())
 
 
-def _require_known_keys(config: Config, known: Config, prefix: str = "") -> None:
+def _require_known_keys(command: str, config: Config, known: Config, prefix: str = "") -> None:
     for name, value in config.items():
         key = f"{prefix}{name}"
-        require_choice("key", key, [prefix + each for each in known])
+        if name not in known:
+            listed = f"The keys there are: {', '.join(known)}." if prefix else f"See: detector {command} --help"
+            raise unknown_key(key, [prefix + each for each in _key_names(known, None if prefix else command)], listed)
         if isinstance(value, str) and not value and not prefix:
             raise InputError(f"{key}= has no value. For its default, leave it out.")
         if isinstance(known[name], dict) and key not in FREE_FORM_KEYS:
@@ -108,7 +115,13 @@ def _require_known_keys(config: Config, known: Config, prefix: str = "") -> None
             if not isinstance(value, dict) or known[name].keys() - value.keys():
                 raise InputError(f"{key} is a section. Set its keys: {key}.KEY=VALUE, or {key}={{KEY:VALUE}}.")
             if key != "trainer":  # it takes any argument of Lightning's
-                _require_known_keys(value, known[name], f"{key}.")
+                _require_known_keys(command, value, known[name], f"{key}.")
+
+
+def _key_names(config: Config, command: str | None) -> list[str]:
+    """With the command's keys that are read before its config is composed."""
+    early = ["config_dir", *(["config"] if command == "train" else [])] if command else []
+    return [*config, *(".".join(map(str, path)) for path, _ in leaves(config) if len(path) > 1), *early]
 
 
 def _read(name: str) -> Config:

@@ -1,6 +1,7 @@
 """A command's words and Hydra's flags, as a run, a sweep or a printed config."""
 
 import argparse
+import itertools
 import sys
 from collections.abc import Sequence
 from contextlib import redirect_stdout
@@ -10,15 +11,21 @@ import numpy as np
 import yaml
 
 import detector
-from detector.api.config import compose
+from detector.api.config import Composer, compose
 from detector.cli import sweep
+from detector.cli.slips import is_well_formed, slip_in
 from detector.cli.syntax import parse_value, split_words
 from detector.core.console import say
 from detector.core.errors import InputError
+from detector.core.unknown_keys import our_name
 from detector.core.urls import shown
 
 # Once a block this large has been freed, glibc keeps smaller ones, so each image need not fault its pages in anew.
 LARGE_BLOCK = 30 << 20
+
+
+SWITCHES = ("--multirun", "-m", "--resolve")
+VALUED_FLAGS = ("--config-dir", "-cd", "--cfg", "-c")
 
 
 class _Flags(argparse.ArgumentParser):
@@ -35,6 +42,8 @@ class _Flags(argparse.ArgumentParser):
 
 
 def launch(command: str, arguments: Sequence[str]) -> None:
+    if not all(map(is_well_formed, words := _without_flags(arguments))):
+        raise slip_in(words, Composer(command).key_names())
     flags = _Flags(command).parse_intermixed_args(arguments)
     texts = split_words(flags.words) | ({} if flags.config_dir is None else {"config_dir": flags.config_dir})
     if flags.cfg:
@@ -45,17 +54,34 @@ def launch(command: str, arguments: Sequence[str]) -> None:
         sweep.sweep(command, texts)
     else:
         np.empty(LARGE_BLOCK, np.uint8)
-        sweep.leave_figures(command, getattr(detector, command)(**_keys(texts)))
+        sweep.leave_figures(command, getattr(detector, command)(**_keys(command, texts)))
 
 
-def _keys(texts: dict[str, str]) -> dict[str, object]:
-    return {key: parse_value(key, text) for key, text in texts.items()}
+def _without_flags(arguments: Sequence[str]) -> list[str]:
+    return [
+        word
+        for before, word in itertools.pairwise(["", *arguments])
+        if word not in SWITCHES and word.partition("=")[0] not in VALUED_FLAGS and before not in VALUED_FLAGS
+    ]
+
+
+def _keys(command: str, texts: dict[str, str]) -> dict[str, object]:
+    try:
+        return {key: parse_value(key, text) for key, text in texts.items()}
+    except InputError as error:  # mending the value would be in vain if its key is wrong too
+        known = Composer(command).key_names()
+        renamed = (
+            f" Also, the key {key} is {ours} here."
+            for key in texts
+            if key not in known and (ours := our_name(key, known))
+        )
+        raise InputError(f"{error}{''.join(renamed)}") from None
 
 
 def _config(command: str, texts: dict[str, str]) -> dict[str, object]:
     if command != "train":
-        return compose(command, _keys(texts))
+        return compose(command, _keys(command, texts))
     from detector.api.train_config import train_config
 
     with redirect_stdout(sys.stderr):  # only the YAML goes to a pipe
-        return train_config(_keys(texts))[0]
+        return train_config(_keys(command, texts))[0]

@@ -10,6 +10,16 @@ from detector.cli.help import COMMANDS, command_help, overview
 from detector.core.console import say
 from detector.core.errors import INTERRUPTED, DetectorError, InputError, require_choice
 
+OTHER_COMMANDS = {
+    "val": "evaluate",
+    "eval": "evaluate",
+    "test": "evaluate split=test",
+    "track": "predict track=true",
+    "inference": "predict",
+    "prune": "compress",
+}
+OTHER_TASKS = ("segment", "classify", "pose", "obb")
+
 
 def run(*command: str) -> NoReturn:
     # torch's imports make millions of objects that live to the end. Collecting among them as they come,
@@ -37,10 +47,21 @@ def main(arguments: Sequence[str]) -> int:
     return 0
 
 
+def _refuse_command(command: str, words: Sequence[str]) -> None:
+    """Ultralytics' users write `detect train`, `mode=train`, `val` and `track`."""
+    ours = {name: name for name in COMMANDS} | OTHER_COMMANDS
+    meant = next((ours[name] for word in (command, *words) if (name := word.removeprefix("mode=")) in ours), None)
+    if command.removeprefix("task=") in OTHER_TASKS:
+        raise InputError(f"Unknown command '{command}'. detector finds boxes, and has no other task.")
+    if meant:
+        raise InputError(f"Unknown command '{command}'. Start with: detector {meant}")
+    require_choice("command", command, [*COMMANDS, "models"])
+
+
 def _dispatch(command: str = "--help", *words: str) -> None:
     if command in ("-h", "--help", "help"):
-        say(overview())
-    elif command == "--version":
+        say(command_help(words[0]) if words and words[0] in COMMANDS else overview())
+    elif command in ("--version", "-V", "version"):
         from importlib.metadata import version
 
         print("detector", version("detector"))
@@ -49,7 +70,8 @@ def _dispatch(command: str = "--help", *words: str) -> None:
 
         show_models(words)
     else:
-        require_choice("command", command, [*COMMANDS, "models"])
+        if command not in COMMANDS:
+            _refuse_command(command, words)
         if {"-h", "--help"} & set(words):
             say(command_help(command))
             return

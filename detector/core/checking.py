@@ -4,8 +4,10 @@ import math
 import os
 import re
 import sys
+import textwrap
 from collections.abc import Mapping, Sequence, Set
 from dataclasses import is_dataclass
+from functools import reduce
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -13,6 +15,7 @@ import msgspec
 import numpy as np
 
 from detector.core.errors import InputError
+from detector.core.urls import without_secrets
 
 Settings = TypeVar("Settings")
 
@@ -36,13 +39,31 @@ def checked(values: Any, kind: type[Settings], prefix: str = "") -> Settings:
     try:
         settings = msgspec.convert(values, kind, strict=False, dec_hook=_to_path)
     except msgspec.ValidationError as error:
-        problem, _, where = str(error).replace("`", "").partition(" - at ")
-        key = (prefix + re.sub(r"key in |\$\.?|\[.*", "", where)).rstrip(".")
-        is_misread = re.fullmatch(r"Expected str.*, got (bool|int|float)|Expected str", problem)
-        hint = " In a YAML file, quote a name such as 'no' or '007'." if is_misread else ""
-        raise InputError(f"Bad value for {key}: {problem}.{hint}") from None
+        raise InputError(_bad_value(error, values, kind, prefix)) from None
     _require_finite(settings, prefix.rstrip("."))
     return settings
+
+
+def _bad_value(error: msgspec.ValidationError, values: Any, kind: type, prefix: str) -> str:
+    from detector.core.type_words import accepted_values
+
+    problem, _, where = str(error).replace("`", "").partition(" - at ")
+    path = [name for name in re.sub(r"key in |\$|\[.*", "", where).split(".") if name]
+    key = (prefix + ".".join(path)).rstrip(".")
+    is_about_value = problem.startswith(("Expected", "Invalid enum")) and not where.startswith("key in")
+    if not is_about_value or not (accepted := accepted_values(kind, path)):
+        message = f"Bad value for {key}: {problem}."
+    else:
+        given = reduce(lambda section, name: section[name], path, values)
+        message = f"Bad value for {key}: {_quoted(given)}. Give {accepted}."
+    is_misread = re.fullmatch(r"Expected str.*, got (bool|int|float)|Expected str", problem) and (
+        not is_about_value or not accepted or "text" in accepted
+    )
+    return message + (" In a YAML file, quote a name such as 'no' or '007'." if is_misread else "")
+
+
+def _quoted(value: object) -> str:
+    return textwrap.shorten(without_secrets(repr(value)), 100, placeholder=" ...")
 
 
 def _require_finite(value: object, key: str) -> None:

@@ -10,7 +10,7 @@ from typing import Self, overload
 
 import numpy as np
 
-from detector.core.drawing import BUILTIN_FONT, draw_detections, shrunk
+from detector.core.drawing import BUILTIN_FONT, draw_boxes, shrunk
 from detector.core.errors import InputError, require_choice
 from detector.core.images import WRITABLE_SUFFIXES, encode_image, to_rgb
 from detector.core.outputs import Outputs
@@ -128,7 +128,9 @@ class Detections:
 
     def draw(self, image: np.ndarray | None = None, font: str = BUILTIN_FONT) -> np.ndarray:
         """A new RGB array with the boxes and their tags, on the result's own image unless another is given."""
-        return draw_detections(self._pixels(image), self, font=font)
+        # Tracks take their tags' places in an order that holds from frame to frame.
+        found = self if self.track_ids is None else self[self.track_ids.argsort()]
+        return draw_boxes(self._pixels(image), found.boxes, found.class_ids, found._labels(), font)
 
     def save(self, path: str | os.PathLike[str], image: np.ndarray | None = None, font: str = BUILTIN_FONT) -> Path:
         """Write the drawing, in the format that the suffix names. Only a file that detector wrote is replaced."""
@@ -150,7 +152,7 @@ class Detections:
         place += [] if self.frame is None else [f"frame {self.frame}"]
         place += [] if self.time is None else [f"{self.time:.2f} s"]
         lines = [f"Detections: {counts or 'nothing'}" + (f" ({', '.join(place)})" if place else "")]
-        lines += [f"  {each.describe()}" for each in self[:MOST_ROWS_SHOWN]]
+        lines += [f"  {each._in_words()}" for each in self[:MOST_ROWS_SHOWN]]
         if len(self) > MOST_ROWS_SHOWN:
             lines.append(f"  and {len(self) - MOST_ROWS_SHOWN} more")
         return "\n".join(lines)
@@ -161,6 +163,12 @@ class Detections:
             return encode_image(Path("shown.png"), shrunk(self.draw(), NOTEBOOK_SIDE))
         except InputError:
             return None
+
+    def _labels(self) -> list[tuple[str, ...]]:
+        labels = zip(self.names, (f"{score:.2f}" for score in self.scores.tolist()), strict=True)
+        if self.track_ids is None:
+            return list(labels)
+        return [(f"#{id_}", *label) for id_, label in zip(self.track_ids.tolist(), labels, strict=True)]
 
     def _pixels(self, image: np.ndarray | None) -> np.ndarray:
         pixels = self.image if image is None else to_rgb(image)
@@ -193,12 +201,11 @@ class Detection(Detections):
     def track_id(self) -> int | None:
         return None if self.track_ids is None else int(self.track_ids[0])
 
-    def describe(self) -> str:
-        track = "" if self.track_id is None else f"#{self.track_id} "
-        return f"{track}{self.name} {self.score:.2f} at [{', '.join(f'{value:.0f}' for value in self.box)}]"
+    def _in_words(self) -> str:
+        return f"{' '.join(self._labels()[0])} at [{', '.join(f'{value:.0f}' for value in self.box)}]"
 
     def __repr__(self) -> str:
-        return f"Detection: {self.describe()}"
+        return f"Detection: {self._in_words()}"
 
 
 _outputs_in = lru_cache(maxsize=4)(Outputs)  # so that saving one name in a loop reads each line of the ledger once

@@ -16,8 +16,6 @@ from detector.core.tag_layout import TagLayout
 if TYPE_CHECKING:
     from PIL.ImageFont import FreeTypeFont
 
-    from detector.core.detections import Detections
-
 BUILTIN_FONT = "sans"
 BUILTIN_FONT_FILE = Path(__file__).with_name("fonts") / "DejaVuSans.ttf"  # Pillow's own has no Cyrillic
 GOLDEN_RATIO = 0.618034
@@ -29,18 +27,6 @@ Label = str | Sequence[str]
 def class_colour(class_id: int) -> Colour:
     red, green, blue = colorsys.hsv_to_rgb((0.33 + class_id * GOLDEN_RATIO) % 1, 0.65, 1.0)
     return round(255 * red), round(255 * green), round(255 * blue)
-
-
-def draw_detections(
-    image: np.ndarray, found: "Detections", class_names: Sequence[str] = (), font: str = BUILTIN_FONT
-) -> np.ndarray:
-    if found.track_ids is not None:  # in an order that holds from frame to frame, so that tags do not swap places
-        found = found[found.track_ids.argsort()]
-    names = [class_names[id_] for id_ in found.class_ids.tolist()] if class_names else found.names
-    labels = [(name, f"{score:.2f}") for name, score in zip(names, found.scores.tolist(), strict=True)]
-    if found.track_ids is not None:
-        labels = [(f"#{id_}", *label) for id_, label in zip(found.track_ids.tolist(), labels, strict=True)]
-    return draw_boxes(image, found.boxes, found.class_ids, labels, font)
 
 
 def draw_boxes(

@@ -37,7 +37,7 @@ def require_choice(what: str, value: object, choices: Collection[str]) -> None:
     """Refuse a value that is not among the choices, suggesting the nearest one."""
     if isinstance(value, str) and value in choices:
         return
-    nearest = get_close_matches(str(value), list(choices), n=1)
+    nearest = get_close_matches(str(value), choices, n=1) or get_close_matches(str(value).lower(), choices, n=1)
     hint = f" Did you mean '{nearest[0]}'?" if nearest else ""
     raise InputError(f"Unknown {what} '{value}'.{hint} Choose from: {', '.join(choices)}.")
 

@@ -15,12 +15,13 @@ from detector.core import boxes as geometry
 from detector.core.card import ModelCard, Size
 from detector.core.checking import checked, plain
 from detector.core.detections import Detections, Origin
-from detector.core.errors import InputError, require_choice
+from detector.core.errors import InputError
 from detector.core.images import read_image, read_reduced, to_rgb
 from detector.core.keys import ResultKeys
 from detector.core.parallel import batched, map_ahead
 from detector.core.pictures import FilePicture, HeldPicture
 from detector.core.placement import Placement, scaled
+from detector.core.unknown_keys import our_name, unknown_key
 from detector.runtime.backends.base import Backend
 from detector.runtime.io.sources import Source, one_image, sources_of
 from detector.runtime.io.streaming import Streaming
@@ -33,6 +34,7 @@ if TYPE_CHECKING:
     from PIL.Image import Image
 
 ImageLike: TypeAlias = "str | os.PathLike[str] | np.ndarray | Image"
+LOADING_KEYS = ("image_size", "threads", "class_names")
 OPTION_NAMES = [field.name for field in fields(PredictOptions)]
 # Below this scale a JPEG is shrunk while it is decoded. Above it the gain is small, and not worth
 # a file's boxes differing in the last digits from those of the same pixels in an array.
@@ -287,7 +289,11 @@ def _is_one_image(images: object) -> bool:
 
 def _checked_options(options: Mapping[str, Any]) -> PredictOptions:
     for name in options:
-        require_choice("option", name, OPTION_NAMES)
+        if name not in OPTION_NAMES:
+            at_loading = our_name(name, LOADING_KEYS) or (name in LOADING_KEYS and name)
+            if at_loading:
+                raise InputError(f"Unknown option '{name}'. Give it as detector.load(model, {at_loading}=...).")
+            raise unknown_key(name, OPTION_NAMES, f"Choose from: {', '.join(OPTION_NAMES)}.", "option")
     if isinstance(options.get("classes"), str | int):
         options = {**options, "classes": [options["classes"]]}
     return checked(plain(options), PredictOptions)

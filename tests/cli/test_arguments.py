@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from detector.api.config import compose
+from detector.api.config import Composer, compose
 from detector.api.data import DataKeys
 from detector.api.load import ModelKeys
 from detector.api.objects import with_objects
@@ -16,6 +16,7 @@ from detector.core.checking import checked
 from detector.core.errors import InputError
 from detector.core.files import CONFIGS
 from detector.core.nested import leaves, nested
+from detector.core.unknown_keys import OUR_NAMES
 from detector.exporters.settings import ExportSettings
 from detector.runtime.options import PredictOptions
 from detector.training.settings import TrainSettings
@@ -102,6 +103,25 @@ def test_no_key_of_any_command_takes_a_number_that_is_out_of_bounds(command):
         ("predict model=notes.onnx source=bare font=notes.pt", "font=notes.pt"),
         ("evaluate model=notes.pt data=bare", "notes.pt"),
         ("check data=nowhere", "nowhere"),
+        ("train --epochs 3", "Write epochs=3"),
+        ("train -m --img=640", "Write image_size=640"),
+        ("train epochs = 3", "Write epochs=3"),
+        ("train epochs= 3", "space: epochs=3"),
+        ("train image_size=[640, 480] seed=1", "'image_size=[640,480]'"),
+        ("train data=my photos", "data='my photos'"),
+        ("train model=yolo11n.pt", "Use weights="),
+        ("train lr0=0.01", "Use optimizer.learning_rate="),
+        ("train mosaic=0", "Did you mean 'augment.mosaic'"),
+        ("train freeze=10", "10. Give 0, 2, 4, 8, 16 or 32."),
+        ("predict notes.onnx bare", "Write model=notes.onnx"),
+        ("predict model=notes.onnx bare", "Write source=bare"),
+        ("predict source=notes.pt bare", "pattern"),
+        ("predict --source rtsp://me:secret@camera/1", "Write source='rtsp://***@camera/1'"),
+        ("predict model=notes.onnx source=bare iou=50", "iou: 50. Give a number from 0 to 1."),
+        ("predict model=notes.onnx source=bare draw=no", "Give true or false"),
+        ("predict device=0", "CUDA_VISIBLE_DEVICES"),
+        ("export half=True", "Use precision=fp16"),
+        ("detect val model=notes.pt", "detector evaluate"),
         ("trian", "Did you mean 'train'"),
     ],
 )
@@ -114,3 +134,9 @@ def test_a_mistake_gets_a_short_message_and_status_2(line, message, few_shapes, 
     error = capfd.readouterr().err
     assert message in error and len(error.splitlines()) <= 3
     assert not (tmp_path / "runs").exists()
+
+
+def test_the_keys_that_are_advised_exist():
+    known = {name for command in COMMANDS for name in Composer(command).key_names()}
+    advised = {each.partition("=")[0] for ours in OUR_NAMES.values() for each in ours.split()}
+    assert advised - known == {"trainer.max_time"}  # one of Lightning's, which the config does not list

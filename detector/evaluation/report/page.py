@@ -9,8 +9,8 @@ import jinja2
 import numpy as np
 
 from detector.core.card import ModelCard
-from detector.core.detections import Detections
-from detector.core.drawing import draw_boxes, draw_detections
+from detector.core.detections import Detections, Origin
+from detector.core.drawing import draw_boxes
 from detector.core.images import read_reduced
 from detector.core.placement import Placement
 from detector.datasets.dataset import EVERY_CLASS, Sample
@@ -93,7 +93,7 @@ def _comparison(card: ModelCard, sample: Sample, found: Detections) -> dict[str,
     return {
         "name": sample.path.name,
         "truth": draw_boxes(image, placement.to_canvas(sample.boxes), sample.class_ids, labels),
-        "found": draw_detections(image, found.with_boxes(placement.to_canvas(found.boxes)), names),
+        "found": found.with_boxes(placement.to_canvas(found.boxes)).with_origin(Origin(names)).draw(image),
     }
 
 

@@ -17,7 +17,7 @@ FIELDS = [  # of the structured arrays that these functions take
 BOX_NOISE = 0.06  # of a detected centre
 CROWD_NOISE = 0.6  # more, for a box that lies wholly on another object: it may be of either, or of both
 FIRST_SPEED = 8.0  # a second, before anything is known
-ACCELERATION, TURNING = 0.6, 0.3  # how far the speed drifts in a second, and how much more as a share of itself
+ACCELERATION, TURNING = 0.5, 0.5  # how far the speed drifts in a second, and how much more as a share of itself
 SURPRISE = 8.0  # a squared error of more variances than this is a change of course
 RESIZING_SECONDS = 0.8
 
