@@ -30,8 +30,9 @@ def check(**keys: Unpack[CheckKeys]) -> CheckResult:
     """
     config = configure("check", keys, {"data": "a dataset's folder or index file"})
     own, data = checked(config, _Keys), checked(config, DataKeys)
-    if not data.path.exists():
-        raise InputError(f"The dataset {data.path} does not exist.")
-    result = check_dataset(data.path, data.options, Outputs.create(own.out, "check"), as_size(own.image_size))
-    say(f"Next: {command_line('train', data=data.data)}")
+    for path in data.paths:
+        if not path.exists():
+            raise InputError(f"The dataset {path} does not exist.")
+    result = check_dataset(data.paths, data.options, Outputs.create(own.out, "check"), as_size(own.image_size))
+    say(f"Next: {command_line('train', data=data.as_typed)}")
     return result

@@ -3,18 +3,19 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from detector.core.card import ModelCard
+from detector.core.card import ModelCard, SeenImages
 from detector.core.checking import checked, plain
 from detector.core.console import say
 from detector.core.errors import InputError
 from detector.datasets.classes import match_classes
+from detector.datasets.combining import each_part, read_all
 from detector.datasets.dataset import Dataset
 from detector.datasets.generated import BUILTIN, builtin_dataset
-from detector.datasets.options import LabelKeys
-from detector.datasets.reading import DatasetOptions, read_dataset
+from detector.datasets.options import DatasetOptions, LabelKeys
 from detector.datasets.splits import split_meant
 from detector.datasets.validation import version_1
 from detector.datasets.validation.lineage import Lineage
@@ -27,19 +28,26 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class DataKeys(LabelKeys):
-    data: Path
+    data: str | tuple[str, ...]
     data_format: str | None = None
     classes: tuple[str, ...] | None = None
     drop_classes: tuple[str, ...] = ()
     rename_classes: dict[str, str] = field(default_factory=dict)
 
     @property
-    def is_builtin(self) -> bool:
-        return str(self.data) == BUILTIN and not self.data.exists()
+    def paths(self) -> list[Path]:
+        return [builtin_dataset() if _is_builtin(path) else path for path in self._given]
 
     @property
     def path(self) -> Path:
-        return builtin_dataset() if self.is_builtin else self.data
+        [path] = self.paths
+        return path
+
+    @property
+    def as_typed(self) -> str:
+        if not isinstance(self.data, tuple):
+            return str(self.data)
+        return "[" + ",".join(f'"{each}"' if "," in str(each) else str(each) for each in self.data) + "]"
 
     @property
     def options(self) -> DatasetOptions:
@@ -51,9 +59,23 @@ class DataKeys(LabelKeys):
             **self.label_keys(),
         )
 
+    def read(self) -> Dataset:
+        return read_all(self.paths, self.options)
+
     def portable(self) -> dict[str, Any]:
         """As keys that mean the same from any working folder."""
-        return plain(self if self.is_builtin else replace(self, data=self.data.absolute()))
+        paths = [str(path if _is_builtin(path) else path.absolute()) for path in self._given]
+        return plain(self) | {"data": paths if len(paths) > 1 else paths[0]}
+
+    @property
+    def _given(self) -> list[Path]:
+        if not self.data:
+            raise InputError("data= is empty. Give a dataset, or several as 'data=[a,b]'.")
+        return checked(plain(self.data if isinstance(self.data, tuple) else [self.data]), list[Path], "data")
+
+
+def _is_builtin(path: Path) -> bool:
+    return str(path) == BUILTIN and not path.exists()
 
 
 def saved_keys(saved: dict[str, Any]) -> dict[str, Any]:
@@ -63,7 +85,7 @@ def saved_keys(saved: dict[str, Any]) -> dict[str, Any]:
 
 def for_training(keys: DataKeys, seed: int, parent: "Checkpoint | None" = None) -> TrainingData:
     """With a validation split that is new to the run and to `parent`, the checkpoint that it resumes or starts from."""
-    dataset = read_dataset(keys.path, keys.options)
+    dataset = keys.read()
     lineage = _lineage(parent.path, parent.card, parent.description, keys, dataset) if parent else Lineage()
     data = separate_for_training(dataset, lineage if len(lineage.records) else Lineage(seed))
     _announced(data.dataset)
@@ -72,18 +94,23 @@ def for_training(keys: DataKeys, seed: int, parent: "Checkpoint | None" = None) 
 
 def for_model(keys: DataKeys, card: ModelCard, model: Path, split: str = "val") -> Dataset:
     """In the model's classes, and with nothing that the model trained on in the split that will be scored."""
-    dataset = _in_classes_of(card, read_dataset(keys.path, keys.options))
-    scored = "val" if dataset.splits.keys() == {"train"} else split_meant(dataset, split)
-    is_scored = scored != "train" and (scored in dataset.splits or scored == "val")
-    if is_scored and (card.seen or card.held_out):
+    dataset = _in_classes_of(card, keys.read())
+
+    @cache
+    def record() -> Lineage | SeenImages:
         description = None
         if model.suffix.lower() not in EXPORTED_SUFFIXES:
             from detector.models.checkpoint import read_checkpoint
 
             description = read_checkpoint(model).description
-        record = card.seen if card.seen and not description else _lineage(model, card, description, keys, dataset)
-        dataset = separate_for_scoring(dataset, record, scored)
-    return _announced(dataset)
+        return card.seen if card.seen and not description else _lineage(model, card, description, keys, dataset)
+
+    def kept_apart(part: Dataset) -> Dataset:
+        scored = "val" if part.splits.keys() == {"train"} else split_meant(part, split)
+        is_scored = scored != "train" and (scored in part.splits or part.splits.keys() == {"train"})
+        return separate_for_scoring(part, record(), scored) if is_scored and (card.seen or card.held_out) else part
+
+    return _announced(each_part(dataset, kept_apart, split))
 
 
 def _in_classes_of(card: ModelCard, dataset: Dataset) -> Dataset:
@@ -104,21 +131,14 @@ def _lineage(
         moved = (saved or given) | {"data": given["data"]}
         for values in filter(None, [moved if card.held_out else None, saved]):
             with suppress(InputError):  # A dataset that has gone is no candidate.
-                old = checked(values, DataKeys)
-                found = read_dataset(old.path, old.options)
-                yield found if saved else _in_classes_of(card, found)
+                found = checked(values, DataKeys).read()
+                found = found if saved else _in_classes_of(card, found)
+                yield from [found, *found.parts()]
 
     return version_1.recall(model, card, dataset, candidates())
 
 
 def _announced(dataset: Dataset) -> Dataset:
-    splits = ", ".join(f"{len(samples)} {name}" for name, samples in dataset.splits.items())
-    say(
-        "\n  ".join(
-            [
-                f"{dataset.root} ({dataset.format}): {splits} images, {len(dataset.class_names)} classes",
-                *dataset.notes,
-            ]
-        )
-    )
+    headline = f"{dataset.root} ({dataset.format}): {dataset.image_counts} images, {len(dataset.class_names)} classes"
+    say("\n  ".join([headline, *dataset.notes]))
     return dataset

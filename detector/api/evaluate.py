@@ -17,7 +17,7 @@ from detector.core.outputs import Outputs
 from detector.datasets.splits import choose_split
 from detector.evaluation.assessment import Assessment, assess
 from detector.evaluation.matching import object_classes
-from detector.evaluation.metrics import EVALUATION_CONFIDENCE, measure, with_room_for
+from detector.evaluation.metrics import EVALUATION_CONFIDENCE, measure, show_parts, with_room_for
 from detector.evaluation.reliability import LOWEST_SCORE
 from detector.evaluation.report.page import render_report
 from detector.runtime.options import PredictOptions
@@ -55,7 +55,7 @@ def evaluate(**keys: Unpack[EvaluateKeys]) -> Assessment:
     wanted = np.flatnonzero(plan.thresholds <= 1).tolist()
     if not np.isin(object_classes(samples), wanted).any():
         classes = "this model's classes" if options.classes is None else "any class that classes= names"
-        raise InputError(f"The {own.split} split of {data.data} has no objects of {classes}.")
+        raise InputError(f"The {own.split} split of {data.as_typed} has no objects of {classes}.")
     if options.max_detections is None:
         plan = replace(plan, merging=with_room_for(samples, plan.merging))
     outputs = Outputs.create(own.out, "evaluate")
@@ -68,7 +68,7 @@ def evaluate(**keys: Unpack[EvaluateKeys]) -> Assessment:
     metrics = measure(samples, found, predictor.class_names, wanted)
     assessment = assess(metrics, samples, found, predictor.class_names, plan.thresholds)
     outputs.write_json(summary, assessment.summary())
-    title = f"{model.name} on {data.path.resolve().name}"
+    title = f"{model.name} on {' and '.join(path.resolve().name for path in data.paths)}"
     outputs.write_text(report, render_report(title, str(model), own.split, predictor.card, assessment))
     _show(assessment)
     say(f"Wrote {summary} and {report}\nNext: {command_line('predict', model=config['model'], source='IMAGES')}")
@@ -88,3 +88,4 @@ def _show(result: Assessment) -> None:
     say("Precision, recall and F1 are at IoU 0.5, and at the threshold with the best F1.")
     if result.calibration_error is not None:
         say(f"Calibration error of the boxes scored above {LOWEST_SCORE}: {result.calibration_error:.3f}")
+    show_parts(result)

@@ -61,8 +61,8 @@ def _images(config: Config, calibration: Path | None, checkpoint: "Checkpoint") 
     """Calibration takes the training split and parity the validation split, as far as the data has them."""
     if config["data"] is None:
         saved = saved_keys(checkpoint.description.data)
-        if saved and checked(saved, DataKeys).path.exists():
-            defaults = plain(DataKeys(Path()))
+        if saved and all(path.exists() for path in checked(saved, DataKeys).paths):
+            defaults = plain(DataKeys(""))
             config = config | {
                 key: value for key, value in saved.items() if config.get(key) in (None, defaults.get(key))
             }
@@ -70,7 +70,8 @@ def _images(config: Config, calibration: Path | None, checkpoint: "Checkpoint") 
             say("The model's training data is not here, so parity uses the calibration images.")
             config = config | {"data": str(calibration)}
         elif saved:
-            raise InputError(f"{saved['data']}, which {checkpoint.path} was trained on, is not here. Give data=.")
+            gone = next(path for path in checked(saved, DataKeys).paths if not path.exists())
+            raise InputError(f"{gone}, which {checkpoint.path} was trained on, is not here. Give data=.")
         else:
             raise InputError(
                 f"{checkpoint.path} does not name its training data. Give data=, a dataset or a folder of images."
@@ -79,8 +80,8 @@ def _images(config: Config, calibration: Path | None, checkpoint: "Checkpoint") 
     try:
         splits = for_model(keys, checkpoint.card, checkpoint.path).splits
     except NoLabelsError:
-        paths = _bare_images(keys.path if keys.path.is_dir() else keys.path.parent)
-        say(f"{keys.data} has no labels of this model's classes, so parity compares detections, not mAP.")
+        paths = [image for path in keys.paths for image in _bare_images(path if path.is_dir() else path.parent)]
+        say(f"{keys.as_typed} has no labels of this model's classes, so parity compares detections, not mAP.")
         return ExportImages(_bare_images(calibration) if calibration else paths, paths)
     if splits.get("val") == []:
         say("No image here is new to the model, so parity uses its training images. Its mAP is no measure of accuracy.")

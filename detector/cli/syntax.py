@@ -41,10 +41,10 @@ def parse_value(key: str, text: str) -> Any:
         return None
     if key == "pretrained" and text.lower() in ("true", "false"):
         return text.lower() == "true"
+    if key in LIST_KEYS or (key == "data" and text[:1] + text[-1:] == "[]" and not os.path.lexists(text)):
+        return [_unquoted(item) for item in _items(text)]
     if TEXT_KEY.fullmatch(key):
         return _unquoted(text)
-    if key in LIST_KEYS:
-        return [_unquoted(item) for item in _items(text)]
     if key in BY_CLASS_KEYS and text.startswith("{"):
         return dict(_pair(key, item) for item in _items(text))
     if (parsed := _parsed(key, text)) is None:

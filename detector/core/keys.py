@@ -18,7 +18,7 @@ class CommandKeys(TypedDict, total=False):
 
 
 class DatasetKeys(CommandKeys, total=False):
-    data: PathText | None
+    data: PathText | Sequence[PathText] | None
     data_format: str | None
     drop_classes: Sequence[str]
     rename_classes: Mapping[str, str]
@@ -28,6 +28,7 @@ class DatasetKeys(CommandKeys, total=False):
     stated_sizes: Literal["scale", "ignore"] | None
     yolo_rows: Literal["polygons", "keypoints"] | None
     yolo_names: Literal["own", "joined"] | None
+    unlabelled_classes: Literal["ignore", "background"] | None
     doubtful_labels: Literal["stop", "accept"]
 
 

@@ -31,11 +31,11 @@ def match_classes(dataset: Dataset, model_class_names: Sequence[str]) -> Dataset
     unknown = [name for name, new_id in zip(dataset.class_names, new_ids, strict=True) if new_id is None]
     if len(unknown) == len(new_ids):
         raise NoLabelsError(
-            f"None of the dataset's classes ({_some(dataset.class_names)}) is one of the model's "
-            f"({_some(model_class_names)}). Pair them with rename_classes=."
+            f"None of the dataset's classes ({some_names(dataset.class_names)}) is one of the model's "
+            f"({some_names(model_class_names)}). Pair them with rename_classes=."
         )
-    notes = [f"Classes that the model lacks, left out with their boxes: {_some(unknown)}."] if unknown else []
-    return replace(_renumbered(dataset, new_ids, model_class_names), notes=dataset.notes + notes)
+    notes = [f"Classes that the model lacks, left out with their boxes: {some_names(unknown)}."] if unknown else []
+    return renumbered(replace(dataset, notes=dataset.notes + notes), new_ids, model_class_names)
 
 
 def select_classes(
@@ -58,9 +58,9 @@ def select_classes(
         old for old in (old_names if keep is None else meant_by(keep, "classes")) if old not in dropped
     )
     if not kept:
-        raise InputError(f"classes= and drop_classes= leave none of the classes: {_some(old_names)}.")
+        raise InputError(f"classes= and drop_classes= leave none of the classes: {some_names(old_names)}.")
     ids = {name: index for index, name in enumerate(dict.fromkeys(new_name[old] for old in kept))}
-    return _renumbered(dataset, [ids[new_name[old]] if old in kept else None for old in old_names], list(ids))
+    return renumbered(dataset, [ids[new_name[old]] if old in kept else None for old in old_names], list(ids))
 
 
 def _spelt_as(name: str, choices: Sequence[str], key: str) -> str:
@@ -70,7 +70,8 @@ def _spelt_as(name: str, choices: Sequence[str], key: str) -> str:
     return spelling
 
 
-def _renumbered(dataset: Dataset, new_ids: Sequence[int | None], class_names: Sequence[str]) -> Dataset:
+def renumbered(dataset: Dataset, new_ids: Sequence[int | None], class_names: Sequence[str]) -> Dataset:
+    """A class with no new id goes, with its boxes. So does a part that labels none of the classes that stay."""
     # EVERY_CLASS is -1, so it looks up the last entry: itself.
     table = np.array([*(_DROPPED if new_id is None else new_id for new_id in new_ids), EVERY_CLASS], np.int64)
 
@@ -93,9 +94,16 @@ def _renumbered(dataset: Dataset, new_ids: Sequence[int | None], class_names: Se
         )
 
     splits = {split: list(map(renumber, samples)) for split, samples in dataset.splits.items()}
-    return replace(dataset, class_names=tuple(class_names), splits=splits)
+    notes = dataset.notes
+    if idle := {
+        each.part for samples in splits.values() for each in samples if each.part and not any(each.labelled or ())
+    }:
+        kept = {split: [each for each in samples if each.part not in idle] for split, samples in splits.items()}
+        splits = {split: samples for split, samples in kept.items() if samples}
+        notes = [*notes, *sorted(f"{part.name} labels none of these classes, and is left out." for part in idle)]
+    return replace(dataset, class_names=tuple(class_names), splits=splits, notes=notes)
 
 
-def _some(names: Collection[str]) -> str:
+def some_names(names: Collection[str]) -> str:
     more = f" and {len(names) - NAMES_SHOWN} more" if len(names) > NAMES_SHOWN else ""
     return ", ".join(list(names)[:NAMES_SHOWN]) + more

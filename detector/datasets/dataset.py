@@ -1,5 +1,6 @@
 """A dataset in memory: the same whatever format it was read from."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -16,6 +17,9 @@ class Part(NamedTuple):
     root: Path
     format: str
     val_is_test: bool
+
+    def about(self, notes: Iterable[str]) -> list[str]:
+        return [f"{self.name}: {note}" for note in notes]
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -46,6 +50,10 @@ class Dataset:
     @property
     def samples(self) -> list[Sample]:
         return [sample for samples in self.splits.values() for sample in samples]
+
+    @property
+    def image_counts(self) -> str:
+        return ", ".join(f"{len(samples)} {split}" for split, samples in self.splits.items())
 
     def parts(self) -> list["Dataset"]:
         """Each dataset that this one combines, in this one's classes. A plain dataset is its only part."""

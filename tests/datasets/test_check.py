@@ -15,7 +15,7 @@ from tests.datasets.writers import CORNERS, ROW, files_of, jpeg, objects_in, wri
 
 
 def check(tmp_path, files):
-    return check_dataset(write_tree(tmp_path / "set", files), DatasetOptions(), Outputs(tmp_path / "out"), (40, 50))
+    return check_dataset([write_tree(tmp_path / "set", files)], DatasetOptions(), Outputs(tmp_path / "out"), (40, 50))
 
 
 def test_the_report_of_a_usable_dataset(tmp_path, capsys):
@@ -76,7 +76,7 @@ def test_a_users_files_are_never_replaced_and_our_own_are(tmp_path):
     for _ in range(2):
         assert len(detector.check(data=root, out=root).dataset.samples) == 2
     (root / "annotations.json").write_text("mine")
-    with patch("detector.datasets.check.run.survey") as survey, pytest.raises(InputError, match="another out="):
+    with patch("detector.datasets.check.run.survey_all") as survey, pytest.raises(InputError, match="another out="):
         detector.check(data=root, out=root)
     assert (root / "annotations.json").read_text() == "mine" and not survey.called
 

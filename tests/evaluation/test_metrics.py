@@ -1,3 +1,6 @@
+from dataclasses import replace
+from pathlib import Path
+
 import numpy as np
 import pytest
 from pycocotools.coco import COCO
@@ -5,7 +8,7 @@ from pycocotools.cocoeval import COCOeval
 
 from detector.core.boxes import areas, to_xywh
 from detector.core.card import Merging
-from detector.datasets.dataset import EVERY_CLASS
+from detector.datasets.dataset import EVERY_CLASS, Part
 from detector.evaluation.assessment import assess
 from detector.evaluation.matching import confusion_matrix, judge, mistakes_by_image
 from detector.evaluation.metrics import measure, with_room_for
@@ -100,3 +103,16 @@ def test_perfect_detections_of_a_dense_scene_score_one(count):
     samples = [sample(boxes, [0] * count)]
     found = detections(boxes, np.linspace(0.9, 0.5, count)).best(with_room_for(samples, Merging()).max_detections)
     assert measure(samples, [found], ["dot"]).map == pytest.approx(1)
+
+
+def test_a_box_counts_only_in_the_parts_that_label_its_class():
+    box, elsewhere = [10, 10, 50, 50], [100, 100, 150, 150]
+    samples = [
+        replace(sample([box], [0]), labelled=(True, False), part=Part("cats", Path(), "voc", False)),
+        replace(sample([box], [1]), labelled=(True, True), part=Part("pets", Path(), "voc", False)),
+    ]
+    found = [detections([elsewhere, box], [0.9, 0.6], [1, 0]), detections([elsewhere, box], [0.9, 0.6], [0, 1])]
+    result = assess(measure(samples, found, ["cat", "dog"]), samples, found, ["cat", "dog"])
+    assert result.by_class == pytest.approx({"cat": 0.5, "dog": 1}) and result.precision == {"cat": 0.5, "dog": 1}
+    assert result.by_part == dict.fromkeys(["cats", "pets"], pytest.approx({"map": 1, "map50": 1, "images": 1}))
+    assert result.reliability.boxes.sum() == 3

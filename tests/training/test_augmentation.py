@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from detector.core.boxes import intersections
 from detector.core.errors import InputError
 from detector.core.images import write_image
 from detector.datasets.dataset import Sample
@@ -54,6 +55,22 @@ def test_a_rotated_box_stays_tight_round_an_oval_object(samples, seed):
     pixels, labels = augment(images, 0, (256, 256), settings, np.random.default_rng(seed), tiled=False)
     left, top, width, height = cv2.boundingRect((pixels[..., 0] > 127).astype(np.uint8))
     np.testing.assert_allclose(labels.boxes[0], [left, top, left + width, top + height], atol=2)
+
+
+def test_each_tile_of_a_mosaic_says_what_its_image_does_not_label(samples):
+    mixed = [replace(samples[0], class_ids=np.array([i]), labelled=(True, i > 0, i > 1)) for i in range(3)]
+    images, seen = ImageCache(mixed, [(120, 160)] * 3, budget=0), set()
+    for seed in range(5):
+        settings, random = replace(GEOMETRY_ONLY, mosaic=1), np.random.default_rng(seed)
+        drawn = augment(images, 0, (96, 128), settings, random, tiled=False)
+        [(_, labels)] = transform_all(lambda *same: same, [drawn], seed)
+        regions = labels.class_ids >= 3
+        for box, class_id in zip(labels.boxes[~regions], labels.class_ids[~regions], strict=True):
+            within = intersections(box[None], labels.boxes[regions])[0] > 0
+            unlabelled = images.unlabelled[labels.class_ids[regions][within] - 3].any(axis=0)
+            assert tuple(~unlabelled) == mixed[class_id].labelled and labels.ignored[regions].all()
+            seen.add(class_id)
+    assert seen == {0, 1, 2}
 
 
 LABELLED = (

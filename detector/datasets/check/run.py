@@ -11,8 +11,9 @@ from detector.datasets.check.previews import previews
 from detector.datasets.check.problems import find_odd_labels, find_shared_images, problem_list
 from detector.datasets.check.tables import show_box_sizes, show_counts
 from detector.datasets.coco_json import to_coco
+from detector.datasets.combining import survey_all
 from detector.datasets.dataset import Dataset
-from detector.datasets.reading import DatasetOptions, survey
+from detector.datasets.options import DatasetOptions
 from detector.datasets.validation.fingerprints import readable_fingerprints
 
 FILES = ("annotations.json", "problems.txt", "previews.jpg")
@@ -27,12 +28,14 @@ class CheckResult:
     previews: Path
 
 
-def check_dataset(path: Path, options: DatasetOptions, outputs: Outputs, image_size: tuple[int, int]) -> CheckResult:
+def check_dataset(
+    paths: list[Path], options: DatasetOptions, outputs: Outputs, image_size: tuple[int, int]
+) -> CheckResult:
     """Print and write the whole report, and only then refuse a dataset that training would refuse."""
     annotations, problems, sheet = (outputs.folder / name for name in FILES)
     outputs.require_replaceable([annotations, problems, sheet])
 
-    dataset, findings = survey(path, options)
+    dataset, findings = survey_all(paths, options)
     prints = readable_fingerprints(dataset.samples, findings)
     readable = {split: [sample for sample in samples if sample in prints] for split, samples in dataset.splits.items()}
     dataset = replace(dataset, splits=readable)

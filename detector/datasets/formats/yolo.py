@@ -21,6 +21,7 @@ KEYS = ("box_format", "yolo_rows", "yolo_names")
 MAX_FRACTION = 2  # A box may overhang its image, but not by as much as this.
 MAX_UNNAMED_CLASSES = 10_000
 UNUSED_IDS_ALLOWED = 10  # or as many as are used
+UNNAMED_NOTE = "No data.yaml or classes.txt names the classes, so their ids are their names."
 _LONG_ROW_HINT = f". {KEYPOINTS_REMEDY}"
 _ROW = re.compile(r"^[ \t]*\d+(\.0*)?([eE]\+?\d+)?([ \t,;]+[-+.\d][-+.\deE]*){4}", re.MULTILINE)
 _FILES = LabelFiles(".txt", _ROW.search, usual_when_missing="background")
@@ -61,7 +62,7 @@ def read(inventory: Inventory) -> Contents:
 
 def _ids_as_names(images: list[LabelledImage], indexes: list[Index], inventory: Inventory) -> list[str]:
     """Every id up to the highest is a class, so one stray id would make thousands."""
-    inventory.findings.notes.append("No data.yaml or classes.txt names the classes, so their ids are their names.")
+    inventory.findings.notes.append(UNNAMED_NOTE)
     used = sorted(map(int, {box.name for image in images for box in image.labels.boxes}))
     count = used[-1] + 1 if used else 0
     declared = str(indexes[0].settings.get("nc")) if indexes else ""

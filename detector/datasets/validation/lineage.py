@@ -49,6 +49,9 @@ class Lineage:
         records = records[np.argsort(records["side"])[::-1]]
         return replace(self, records=records[np.unique(records["print"]["digest"], return_index=True)[1]])
 
+    def of_digests(self, digests: np.ndarray) -> Self:
+        return replace(self, records=self.records[np.isin(self.records["print"]["digest"], digests)])
+
     def sides_of(self, prints: np.ndarray) -> np.ndarray:
         """The side of each image that is recorded, or is a copy of one that is."""
         sides = np.append(self.records["side"], np.uint8(Side.NEW))  # so that -1 looks up NEW

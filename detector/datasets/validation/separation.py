@@ -42,10 +42,7 @@ def separate_for_training(dataset: Dataset, lineage: Lineage) -> TrainingData:
         raise InputError(f"{dataset.root} has no training split, only: {', '.join(dataset.splits)}.")
     samples = [*dataset.splits["train"], *dataset.splits.get("val", ())]
     prints = fingerprints(samples)
-    if "val" in dataset.splits:
-        in_train, in_val, lineage, notes = _own_split(dataset, prints, lineage)
-    else:
-        in_train, in_val, lineage, notes = _drawn_split(dataset, prints, lineage)
+    in_train, in_val, lineage, notes = _split_parts(dataset, samples, prints, lineage)
     trained = lineage.records["print"][lineage.records["side"] == Side.TRAIN]
     unseen = prints[in_val & ~np.isin(prints["digest"], trained["digest"])]
     if alike := (likeness.nearest(unseen["look"], trained["look"])[0] < likeness.ALIKE).sum():
@@ -76,7 +73,7 @@ def separate_for_scoring(dataset: Dataset, record: Lineage | SeenImages, split: 
     splits = {split: list(compress(samples, ~seen))}
     if not is_own_split:
         splits["train"] = list(compress(samples, seen))
-    elif not _has_objects(splits[split]).any():
+    elif not _has_objects(splits[split]).any() and not samples[0].part:
         _warn_of_memorisation(split)
         return dataset
     note = f"Left out of {split}: {seen.sum():,} of {len(samples):,} images, " + (
@@ -87,19 +84,52 @@ def separate_for_scoring(dataset: Dataset, record: Lineage | SeenImages, split: 
     return replace(dataset, splits=dataset.splits | splits, notes=[*dataset.notes, note])
 
 
+def _split_parts(dataset: Dataset, samples: list[Sample], prints: np.ndarray, lineage: Lineage) -> _Split:
+    """The parts' own splits come first. Each other part is then drawn, and its images follow any known copies."""
+    parts = [part for part in dataset.parts() if part.splits.keys() & {"train", "val"}]
+    if len(parts) == 1 and "val" not in dataset.splits:
+        return _drawn_split(parts[0], prints, lineage)
+    part_numbers = {sample: number for number, part in enumerate(parts) for sample in part.samples}
+    part_of = np.array([part_numbers[sample] for sample in samples])
+    in_train = np.arange(len(samples)) < len(dataset.splits["train"])
+    in_val, notes = ~in_train, list[str]()
+    if (own := np.isin(part_of, part_of[in_val])).any():
+        split = _own_split(in_train[own], _has_objects(samples)[own], part_of[own], prints[own], lineage)
+        in_train[own], in_val[own], lineage, notes = split
+    if own.all():
+        return _Split(in_train, in_val, lineage, notes)
+
+    # A part may label anew the images that another keeps for testing.
+    is_tested = likeness.originals(prints[~own], fingerprints(dataset.splits.get("test", []))) >= 0
+    lineage = lineage.including(prints[~own][is_tested], Side.VAL)
+    known = np.concatenate([prints, lineage.records["print"]])
+    groups = likeness.groups(known["look"], in_sequence=0)
+    for number in np.unique(part_of[~own]).tolist():
+        # Only alike images bear on a part. Searching all the others for each part would take quadratic time.
+        drawn = np.flatnonzero(part_of == number)
+        alike = lineage.of_digests(known["digest"][np.isin(groups, groups[drawn])])
+        in_train[drawn], in_val[drawn], alike, more = _drawn_split(parts[number], prints[drawn], alike)
+        lineage, notes = lineage.including(alike.records["print"], alike.records["side"]), notes + more
+    in_val &= lineage.sides_of(prints) != Side.TRAIN  # A part may have had to train on what an earlier one held out.
+    return _Split(in_train, in_val, lineage, notes)
+
+
 def _drawn_split(dataset: Dataset, prints: np.ndarray, lineage: Lineage) -> _Split:
+    """One of several parts may go without validation images, since the others can have some."""
     samples = dataset.splits["train"]
+    part = samples[0].part
     distinct, places = _distinct(samples, prints)
-    if len(distinct) < 2:
+    if len(distinct) < 2 and not part:
         raise InputError(f"{dataset.root} has one image, copies aside. Training and validation need one each.")
     classes = np.full(len(distinct), BACKGROUND)
     np.maximum.at(classes, places, _rarest_classes(samples))
     has_objects = classes != BACKGROUND
     sides = draw_sides(prints[distinct], classes, lineage)
-    if not has_objects[sides == Side.TRAIN].any():  # These were all held out before. Some must now be trained on.
+    if has_objects.any() and not has_objects[sides == Side.TRAIN].any():
+        # These were all held out before. Some must now be trained on.
         trained = replace(lineage, records=lineage.records[lineage.records["side"] != Side.VAL])
         sides = draw_sides(prints[distinct], classes, trained)
-    if has_objects.sum() > 1 and not has_objects[sides == Side.VAL].any():
+    if has_objects.sum() > 1 and not has_objects[sides == Side.VAL].any() and not part:
         raise InputError(
             f"The model that this run starts from has trained on all that could validate it in {dataset.root}. "
             "Add labelled images that it has not seen, give the dataset a val folder, or train without weights=."
@@ -109,17 +139,18 @@ def _drawn_split(dataset: Dataset, prints: np.ndarray, lineage: Lineage) -> _Spl
     notes = [f"No validation split: {in_val.sum():,} of {len(samples):,} images are held out, by seed {lineage.seed}."]
     if unused := (~in_train & ~in_val).sum():
         notes.append(f"{unused:,} images look too like both a training and a validation image, and are left out.")
-    return _Split(in_train, in_val, lineage.including(prints[distinct], sides), notes)
+    return _Split(in_train, in_val, lineage.including(prints[distinct], sides), part.about(notes) if part else notes)
 
 
-def _own_split(dataset: Dataset, prints: np.ndarray, lineage: Lineage) -> _Split:
+def _own_split(
+    in_train: np.ndarray, has_objects: np.ndarray, part_of: np.ndarray, prints: np.ndarray, lineage: Lineage
+) -> _Split:
     """An image in both splits leaves training, so that the score stays comparable, unless it was trained on before."""
-    has_objects = _has_objects([*dataset.splits["train"], *dataset.splits["val"]])
-    in_train = np.arange(len(prints)) < len(dataset.splits["train"])
     in_val, notes = ~in_train, []
     copies = in_train & (Lineage().including(prints[in_val], Side.VAL).sides_of(prints) == Side.VAL)
-    overlap_is_deliberate = has_objects[copies].sum() > MOST_COPIES_DROPPED * has_objects[in_train].sum()
-    if not overlap_is_deliberate and (dropped := copies & (lineage.sides_of(prints) != Side.TRAIN)).any():
+    copied, listed = (np.bincount(part_of, has_objects & each)[part_of] for each in (copies, in_train))
+    overlap_is_deliberate = copied > MOST_COPIES_DROPPED * listed
+    if (dropped := copies & ~overlap_is_deliberate & (lineage.sides_of(prints) != Side.TRAIN)).any():
         in_train = in_train & ~dropped
         notes.append(f"{dropped.sum():,} training images are copies of validation images, and are not trained on.")
 

@@ -35,9 +35,10 @@ def recall(model: Path, card: ModelCard, dataset: Dataset, candidates: Iterable[
         lineage, is_whole = Lineage(), card.held_out is None
 
     shares_classes = any(index is not None for index in match_names(dataset.class_names, card.class_names))
-    if is_whole or "val" in dataset.splits or not shares_classes:
+    unsplit = [sample for part in dataset.parts() if "val" not in part.splits for sample in part.samples]
+    if is_whole or not unsplit or not shares_classes:
         return lineage
-    prints = fingerprints(samples)
+    prints = fingerprints(unsplit)
     if (unknown := lineage.sides_of(prints) == Side.NEW).any():
         warn(
             f"{model} is of an older format, which knew its training images only by name, and those are not all "

@@ -10,6 +10,7 @@ import pytorch_lightning as pl
 import torch
 
 from detector.core.errors import DetectorError
+from detector.evaluation.metrics import show_parts
 from detector.training.callbacks.stopping import StopSignal
 from detector.training.data.datamodule import DetectorDataModule
 from detector.training.finishing import finish_best
@@ -79,6 +80,7 @@ class Saver(pl.callbacks.Checkpoint):
         if not self._best_epoch:  # nothing was validated
             self._save_best(trainer, module)
         best = finish_best(self._folder, self._data, self._best, trainer.strategy.root_device, self._calibrates)
+        show_parts(best)
         title, epoch = self._folder.path.resolve().name, self._best_epoch or trainer.current_epoch
         self._folder.write_report(run_report(title, module.card, self._data.batches, module.history.rows, best, epoch))
         # These are all that comes back from a process that Lightning forked or spawned.

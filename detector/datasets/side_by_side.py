@@ -1,0 +1,70 @@
+"""Telling a folder of several exports from one dataset that has several folders."""
+
+from collections.abc import Collection, Mapping
+from pathlib import Path
+
+from detector.core.images import IMAGE_SUFFIXES, find_images, walk
+from detector.datasets.findings import Findings
+from detector.datasets.formats.yolo_index import index_files
+from detector.datasets.formats.yolo_names import names_in
+from detector.datasets.layout.image_finder import names_a_kind
+from detector.datasets.layout.inventory import Inventory
+from detector.datasets.layout.pre_labels import pre_labels_at
+from detector.datasets.options import DatasetOptions
+from detector.datasets.reading import formats_in
+from detector.datasets.splits import splits_of_files, splits_of_folders
+
+MOST_STRAY_IMAGES = 10  # such as a cover picture
+_FILE_PER_IMAGE = {"voc", "kitti", "labelme", "visdrone"}
+
+
+def exports_in(path: Path, options: DatasetOptions, findings: Findings) -> list[Path]:
+    """The datasets that lie side by side in a folder, at any depth. Empty, if it is a dataset itself."""
+    if not path.is_dir() or pre_labels_at(path, None, []):
+        return []
+    folders = sorted(each for each in path.glob("[!.]*/") if each.is_dir() and each.name not in ("runs", "__MACOSX"))
+    splits = splits_of_folders(set(folders))
+    inner = {folder for folder in folders if splits[folder] or names_a_kind(folder.name)}
+    if len(inner) > 1 or _is_dataset(path, files := _files_in(path), options):
+        return []
+    zips = [file for file in files if file.suffix.lower() == ".zip"]
+    if len(folders) == 1 and len(zips) < 2 and not inner:
+        return exports_in(folders[0], options, findings)
+
+    formats = {folder: found for folder in folders if (found := formats_in(folder, options))}
+    if not formats:  # A zip beside a dataset is most often what it was unpacked from.
+        return zips if len(zips) > 1 and not formats_in(path, options) else []
+    if len(formats) < 2 or inner & formats.keys() or not _stand_alone(formats, options):
+        return []
+    unlabelled = [folder for folder in folders if folder not in formats and find_images(folder)]
+    for left_out in unlabelled + [file for file in zips if file.with_suffix("") not in formats]:
+        findings.warn("Left out beside the datasets", left_out)
+    return [export for folder in formats for export in exports_in(folder, options, findings) or [folder]]
+
+
+def _is_dataset(folder: Path, files: list[Path], options: DatasetOptions) -> bool:
+    """Whether its own files make it a dataset: images with labels, class names, or lists of splits."""
+    images = {file.stem for file in files if file.suffix.lower() in IMAGE_SUFFIXES}
+    others = [file for file in files if file.suffix.lower() not in (*IMAGE_SUFFIXES, ".zip")]
+    if len(images) > MOST_STRAY_IMAGES or any(file.stem in images for file in others):
+        return True
+    lists = [file for file in others if file.suffix.lower() == ".txt"]
+    return _names_classes(folder, others, options) or any(splits_of_files(lists).values())
+
+
+def _stand_alone(formats: Mapping[Path, Collection[str]], options: DatasetOptions) -> bool:
+    """Folders of images with a label file beside each are one dataset, sorted by day or by class."""
+    kinds = {kind for found in formats.values() for kind in found}
+    if kinds == {"yolo"}:
+        listed = ((at, names) for folder in formats for at, names in walk(folder))
+        return any(_names_classes(at, [at / name for name in names], options) for at, names in listed)
+    is_loose = (any(file.suffix.lower() in IMAGE_SUFFIXES for file in _files_in(folder)) for folder in formats)
+    return len(kinds) > 1 or not kinds <= _FILE_PER_IMAGE or not all(is_loose)
+
+
+def _names_classes(folder: Path, files: list[Path], options: DatasetOptions) -> bool:
+    return bool(index_files(files) or names_in(files, None, Inventory(folder, None, options, Findings())))
+
+
+def _files_in(folder: Path) -> list[Path]:
+    return [folder / name for name in next(walk(folder))[1]]
