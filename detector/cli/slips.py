@@ -10,6 +10,8 @@ from detector.core.unknown_keys import advice_for, our_name
 from detector.core.urls import is_url, shown
 
 KEY_VALUE = re.compile(r"\+{0,2}\w[^=]*=.*|~[\w.]+", re.DOTALL)
+LIST_KEYS = r"(image_size|imgsz|scales|flips|devices?|anchors|callbacks)$"
+WHOLE_NUMBER_KEYS = r"(epochs|seed|batch_size|threads|workers|freeze)$"  # of those that are often swept
 MODEL_SUFFIXES = (".ckpt", ".pt", ".onnx", ".tflite")
 
 
@@ -71,10 +73,10 @@ def comma_slip(key: str, text: str) -> InputError:
     """For a value with a comma outside brackets, which Hydra reads as a sweep."""
     if re.fullmatch(r"[1-9]\d{0,2}(,000)+", text):
         remedy = f"Write a number without commas: {key}={text.replace(',', '')}."
-    elif re.search(r"(size|imgsz|scales|flips|devices?|anchors|callbacks)$", key) and key != "batch_size":
+    elif re.search(LIST_KEYS, key):
         remedy = f"Write a list in brackets: '{key}=[{text}]'."
-    elif re.fullmatch(r"-?\d,\d+(e-?\d+)?", text):
+    elif re.fullmatch(r"-?\d,\d+(e-?\d+)?", text) and not re.search(WHOLE_NUMBER_KEYS, key):
         remedy = f"Write a decimal with a point: {key}={text.replace(',', '.')}."
     else:
-        remedy = f"Give one, or write a list in brackets if {key} takes one."
+        remedy = "Give one of them."
     return InputError(f"{key}={text} gives several values. {remedy} To try each value in turn, add --multirun.")

@@ -11,8 +11,8 @@ from hydra.core.override_parser.types import Glob, Override
 from hydra.errors import HydraException
 
 from detector.api.config import BY_CLASS_KEYS, Composer
+from detector.cli.slips import comma_slip
 from detector.core.errors import InputError
-from detector.core.urls import is_url, shown
 
 TEXT_KEY = re.compile(
     r"data|weights|model|out|source|resume|calibration|font|pretrained|config|config_dir|experiment"
@@ -23,17 +23,8 @@ LIST_KEYS = {"classes", "drop_classes", "class_names", "labels"}
 
 def split_words(words: Sequence[str]) -> dict[str, str]:
     """The text of each key. Hydra's `+key=` and `++key=` are plain keys here, and its `~key` is `key=null`."""
-    texts: dict[str, str] = {}
-    for word in words:
-        if is_url(word):
-            raise InputError(f"'{shown(word)}' is not of the form key=value. For a camera, write source= before it.")
-        key, equals, text = (f"{word[1:]}=null" if re.fullmatch(r"~[\w.]+", word) else word).partition("=")
-        if not equals or not re.fullmatch(r"\+{0,2}\w.*", key):
-            if any(map(is_url, texts.values())):  # the word may be the rest of a password
-                raise InputError("A word after the URL is not of the form key=value. Quote a URL that has spaces.")
-            raise InputError(f"'{word}' is not of the form key=value. Quote a value that has spaces: data='my photos'")
-        texts[key.lstrip("+")] = text
-    return texts
+    pairs = ((f"{word[1:]}=null" if re.fullmatch(r"~[\w.]+", word) else word).partition("=") for word in words)
+    return {key.lstrip("+"): text for key, _, text in pairs}
 
 
 def parse_value(key: str, text: str) -> Any:
@@ -50,9 +41,7 @@ def parse_value(key: str, text: str) -> Any:
     if (parsed := _parsed(key, text)) is None:
         return text
     if parsed.is_sweep_override():
-        raise InputError(
-            f"{key}={text} gives several values. Add --multirun to try each, or write a list as {key}=[{text}]"
-        )
+        raise comma_slip(key, text)
     return parsed.value()
 
 
