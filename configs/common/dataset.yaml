@@ -1,5 +1,5 @@
 # @package _global_
-data: null          # a dataset's folder or index file, or `builtin`
+data: null          # a dataset's folder, index file or zip, or `builtin`
 data_format: null   # settles a folder that could be read two ways
 drop_classes: []
 rename_classes: {}  # {van:car,truck:car} merges
@@ -10,4 +10,5 @@ stated_sizes: null     # scale or ignore: what to do where a label file states a
 yolo_rows: null        # polygons or keypoints: what YOLO rows of more than five numbers hold
 yolo_names: null       # own or joined: whose names hold in YOLO exports that one data.yaml joins
 unlabelled_classes: null  # ignore or background: what a class is in a dataset of data=[a,b] that does not label it
+unreadable_images: stop  # skip leaves out images that cannot be decoded
 doubtful_labels: stop  # accept goes on where labels only look misread

@@ -7,6 +7,7 @@ from detector.core.errors import InputError
 
 ERRORS_SHOWN = 5
 EXAMPLES_SHOWN = 2
+UNREADABLE = "Images that cannot be read, left out"
 FEWEST_FOR_MOST = 3  # one or two cases are slips, however small the dataset
 
 
@@ -24,6 +25,7 @@ class Findings:
     warnings: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))  # cases, by kind
     notes: list[str] = field(default_factory=list)  # choices made for the user
     accepts_doubts: bool = False
+    skips_unreadable: bool = False
 
     def warn(self, kind: str, case: object) -> None:
         self.warnings[kind].append(str(case))
@@ -35,6 +37,12 @@ class Findings:
         else:
             way_on = " To go on as they were read, set doubtful_labels=accept." if may_be_right else ""
             self.errors.append(f"{problem} {remedy}{way_on}")
+
+    def unreadable_image(self, problem: str) -> None:
+        if self.skips_unreadable:
+            self.warn(UNREADABLE, problem)
+        else:
+            self.errors.append(f"{problem} To leave out such images, set unreadable_images=skip.")
 
     def count(self, kind: str) -> int:
         return len(self.warnings.get(kind, ()))

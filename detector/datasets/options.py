@@ -14,6 +14,7 @@ _CHOICES = {
     "yolo_rows": ("polygons", "keypoints"),
     "yolo_names": ("own", "joined"),
     "unlabelled_classes": ("ignore", "background"),
+    "unreadable_images": ("stop", "skip"),
     "doubtful_labels": ("stop", "accept"),
 }
 
@@ -29,6 +30,7 @@ class LabelKeys:
     yolo_rows: str | None = None
     yolo_names: str | None = None
     unlabelled_classes: str | None = None
+    unreadable_images: str = "stop"
     doubtful_labels: str = "stop"
 
     def require_known_values(self) -> None:

@@ -11,12 +11,28 @@ from detector.core.errors import InputError, require_choice
 from detector.datasets.assembly.samples import assemble
 from detector.datasets.classes import select_classes
 from detector.datasets.dataset import Dataset
-from detector.datasets.findings import Findings, NoLabelsError
-from detector.datasets.formats import coco, createml, cvat, kitti, label_studio, labelme, voc, yolo, yolo_index
+from detector.datasets.findings import UNREADABLE, Findings, NoLabelsError
+from detector.datasets.formats import (
+    coco,
+    createml,
+    csv_boxes,
+    cvat,
+    kitti,
+    label_studio,
+    labelme,
+    ndjson,
+    visdrone,
+    voc,
+    yolo,
+    yolo_index,
+)
+from detector.datasets.layout.archives import unpacked
+from detector.datasets.layout.description import describe
 from detector.datasets.layout.image_finder import names_a_kind
 from detector.datasets.layout.inventory import Inventory, exists
 from detector.datasets.layout.pre_labels import pre_labels_at
 from detector.datasets.options import DatasetOptions
+from detector.datasets.unreadable import without_unreadable
 
 __all__ = ["FORMATS", "DatasetOptions", "NoLabelsError", "read_dataset", "survey"]
 
@@ -29,13 +45,20 @@ FORMATS = {
     "labelme": labelme,
     "label_studio": label_studio,
     "createml": createml,
+    "csv": csv_boxes,
+    "ndjson": ndjson,
+    "visdrone": visdrone,
 }
 # What a file that data= names can be. One that resembles none of them is read as the first.
 _INDEX_FORMATS = {
     **dict.fromkeys(yolo_index.SUFFIXES, ("yolo",)),
     ".json": ("coco", "label_studio", "createml"),
     ".xml": ("cvat",),
+    **dict.fromkeys((*csv_boxes.SUFFIXES, ".txt"), ("csv",)),
+    **dict.fromkeys(ndjson.SUFFIXES, ("ndjson",)),
 }
+# These are usually converted to or from another format and then left beside it, so the other one is read.
+_YIELDING = frozenset({"csv", "ndjson"})
 _DEFAULTS = DatasetOptions()
 
 
@@ -65,16 +88,23 @@ def survey(path: Path, options: DatasetOptions, is_part: bool = False) -> tuple[
     A part of several datasets may be all background, and the options may be meant for the other parts.
     """
     options.require_known_values()
-    findings = Findings(accepts_doubts=options.doubtful_labels == "accept")
+    findings = Findings(
+        accepts_doubts=options.doubtful_labels == "accept", skips_unreadable=options.unreadable_images == "skip"
+    )
     inventory = _take_inventory(path, options, findings)
     format_name = _choose_format(inventory, options.format, is_part)
     contents = FORMATS[format_name].read(inventory)
     inventory.report_left_out(len(contents.images))
     if not contents.images and not findings.errors:
         _refuse_unlabelled(inventory, format_name if options.format else None)
+    if findings.errors and not any(image.labels.boxes for image in contents.images) and format_name == "yolo":
+        findings.errors[0] += f"\nNot one row in {inventory.root} could be read. {describe(inventory)}"
     if not is_part:
         refuse_keys_without_effect(options, [format_name])
     dataset = assemble(inventory.root, format_name, contents, options, findings)
+    if findings.skips_unreadable:
+        dataset = without_unreadable(dataset, findings)
+        findings.doubt_if_most(UNREADABLE, len(contents.images), "Check that the images were copied whole.")
     if dataset.class_names:
         dataset = select_classes(dataset, options.keep, options.drop, options.rename)
     samples = (sample for split in dataset.splits.values() for sample in split)
@@ -101,6 +131,7 @@ def refuse_keys_without_effect(options: DatasetOptions, format_names: Collection
 def _take_inventory(path: Path, options: DatasetOptions, findings: Findings) -> Inventory:
     if not exists(path):
         raise InputError(f"The dataset {path} does not exist.")
+    path = unpacked(path, findings.notes)
     pre_labels = pre_labels_at(path, options.format, findings.notes)
     if pre_labels or path.is_dir():
         root, index = pre_labels or (path.resolve(), None)
@@ -109,7 +140,7 @@ def _take_inventory(path: Path, options: DatasetOptions, findings: Findings) -> 
         return inventory
     if path.suffix.lower() not in _INDEX_FORMATS or not path.is_file():
         raise InputError(
-            f"{path} is not a data.yaml, a COCO JSON or a CVAT XML file. "
+            f"{path} is neither a zip nor a file that lists a dataset ({', '.join(_INDEX_FORMATS)}). "
             "Point data= at one of those or at the dataset's folder, unpacked."
         )
     folder = path.parent.resolve()
@@ -139,18 +170,23 @@ def _evidence(inventory: Inventory) -> dict[str, Path]:
     if index := inventory.index:
         possible = _INDEX_FORMATS[index.suffix.lower()]
         return {next((name for name in possible if FORMATS[name].recognise(inventory)), possible[0]): index}
-    return {name: file for name, reader in FORMATS.items() if (file := reader.recognise(inventory))}
+    evidence = {name: file for name, reader in FORMATS.items() if (file := reader.recognise(inventory))}
+    if evidence.keys() - _YIELDING and inventory.options.format not in _YIELDING:
+        for name in sorted(_YIELDING & evidence.keys()):
+            inventory.findings.notes.append(f"{evidence.pop(name)} is not read. To read it, set data_format={name}.")
+    return evidence
 
 
 def _refuse_unlabelled(inventory: Inventory, format_name: str | None) -> NoReturn:
     root = inventory.root
     if not inventory.images.by_folder:
-        raise InputError("\n".join([f"There are no images in {root}.", *inventory.findings.summary()]))
+        archives = inventory.files(".zip")
+        remedy = f"To read {archives[0]}, point data= at it." if archives else "Put them beside their labels."
+        raise InputError("\n".join([f"There are no images in {root}. {remedy}", *inventory.findings.summary()]))
     lines = [f"{root} has images, but no labels for them as {format_name or ', '.join(FORMATS)}."]
     if names_a_kind(root.name):
         lines.append("If they lie beside it, point data= at the folder that holds both.")
-    if unread := inventory.files(".json", ".xml", ".csv", ".txt"):
-        lines.append(f"Files such as {unread[0]} were not recognised, or match no image's name.")
+    lines.append(describe(inventory))
     if inventory.output_folders:
         lines.append(
             f"What detector wrote in {inventory.output_folders[0]} is not read as labels. "

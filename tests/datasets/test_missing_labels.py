@@ -7,6 +7,8 @@ from detector.datasets.reading import FORMATS
 from tests.datasets.writers import CORNERS, ROW, coco_json, files_of, images_in, notes_of, voc_xml
 
 every_format = pytest.mark.parametrize("format_name", FORMATS)
+# Label Studio and NDJSON list every finished image, backgrounds too, so there is no doubt about the others.
+doubtful_formats = pytest.mark.parametrize("format_name", sorted(FORMATS.keys() - {"label_studio", "ndjson"}))
 CAT = [("cat", CORNERS)]
 
 
@@ -19,7 +21,7 @@ def counts(dataset):
     return {split: len(samples) for split, samples in dataset.splits.items()}
 
 
-@every_format
+@doubtful_formats
 def test_many_stop_the_run_until_the_key_says_what_they_are(read, format_name):
     files = partly_labelled(format_name, 4)
     with pytest.raises(InputError, match=r"4 of the 31 .*new0\.jpg.*missing_labels=background.*missing_labels=skip"):
@@ -35,7 +37,7 @@ def test_a_few_are_what_is_usual_for_the_format(read, format_name):
     assert counts(read(partly_labelled(format_name, 3)))["train"] == (30 if format_name == "yolo" else 27)
 
 
-@every_format
+@doubtful_formats
 def test_each_split_is_judged_alone(read, format_name):
     files = partly_labelled(format_name, 2, "val")
     with pytest.raises(InputError, match="2 of the 4 images in the val split"):

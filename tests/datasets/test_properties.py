@@ -12,7 +12,8 @@ from detector.core.errors import InputError
 from detector.datasets.reading import FORMATS, read_dataset
 from tests.datasets.writers import CORNERS, HEIGHT, WIDTH, files_of, objects_in, write_tree
 
-every_format = pytest.mark.parametrize("format_name", FORMATS)
+# VisDrone's classes are fixed, so it has such tests of its own.
+every_format = pytest.mark.parametrize("format_name", [name for name in FORMATS if name != "visdrone"])
 quick = settings(deadline=None, derandomize=True, database=None)
 
 EXAMPLE = {

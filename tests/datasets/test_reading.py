@@ -9,6 +9,7 @@ import pytest
 from detector.core.errors import InputError
 from detector.core.images import read_image
 from detector.datasets.reading import NoLabelsError
+from detector.datasets.validation.fingerprints import fingerprints
 from tests.datasets.writers import CORNERS, ROW, coco_json, images_in, jpeg, notes_of, objects_in, voc_xml
 
 CAT = [("cat", CORNERS)]
@@ -26,10 +27,10 @@ def test_two_formats_in_one_folder_need_the_key(read):
     [
         ({}, {"at": "nowhere"}, InputError, "does not exist"),
         ({}, {}, InputError, "no images"),
-        ({"set.zip": "PK"}, {"at": "set.zip"}, InputError, "unpacked"),
+        ({"set.tar": "PK"}, {"at": "set.tar"}, InputError, "unpacked"),
         ({"a.jpg": None}, {"format": "cocoa"}, InputError, "Did you mean 'coco'"),
         ({"a.jpg": None}, {}, NoLabelsError, "no labels"),
-        ({"a.jpg": None, "boxes.csv": "a.jpg,1,2,3,4"}, {}, NoLabelsError, "boxes.csv"),
+        ({"a.jpg": None, "boxes.csv": "a.jpg,1,2,3"}, {}, NoLabelsError, "boxes.csv"),
         (
             {"images/a.jpg": None, "labels/a.txt": ROW},
             {"at": "images"},
@@ -147,3 +148,28 @@ def test_classes_that_differ_in_case_are_reported_not_merged(read):
     dataset = read({"a.jpg": None, "a.xml": voc_xml([("K", CORNERS), ("k", CORNERS)])})
     assert dataset.class_names == ("K", "k")
     assert "rename_classes=" in notes_of(dataset)
+
+
+@pytest.mark.parametrize("content", [jpeg()[:-25], b"<html>"], ids=["truncated", "no image"])
+def test_a_key_leaves_out_unreadable_images(read, content):
+    files = {"a.jpg": None, "a.txt": ROW, "b.jpg": content, "b.txt": ROW}
+    with pytest.raises(InputError, match=r"b\.jpg.*unreadable_images=skip"):
+        fingerprints(read(files).samples)
+    dataset = read(files, unreadable_images="skip")
+    assert images_in(dataset) == {"train": ["a.jpg"]} and "b.jpg" in notes_of(dataset)
+
+
+@pytest.mark.parametrize(
+    ("files", "found", "nearest"),
+    [
+        ({"ann/a.jpg.json": '{"objects": []}'}, r'1 image, 1 \.json file.*`\{"objects": \[\]\}`', "is LabelMe"),
+        ({"via.json": '{"a.jpg": {"regions": []}}', "README.txt": "Pets " * 50}, "via.json matches no", "is COCO"),
+        ({"labelTxt/a.txt": "1 2 3 4 5 6 7 8 plane 0"}, "starts with `1 2 3 4 5 6 7 8 plane 0`", "is YOLO"),
+        ({"train.tfrecord": b"\x01\x02"}, "train.tfrecord is not a text file", "is CSV"),
+        ({"masks/a.png": None}, "2 images in 2 folders.*masks", "is COCO"),
+        ({"labels.tar.gz": b"\x01"}, "labels.tar.gz", "unpack it"),
+    ],
+)
+def test_a_layout_that_cannot_be_read_is_described(read, files, found, nearest):
+    with pytest.raises(InputError, match=f"{found}.*{nearest}"):
+        read({"images/a.jpg": None} | files)

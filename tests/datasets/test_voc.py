@@ -90,7 +90,7 @@ def test_parts_are_no_objects_and_difficult_is_ignored(read):
         (voc_xml([("cat", [1, 2, "NaN", 4])]), "line 2: .*NaN"),
         (voc_xml([("", CORNERS)]), "line 2: the class name is missing"),
         (voc_xml().replace("ymax", "bottom"), "line 2: 'ymax' is missing"),
-        (voc_xml().replace("bndbox", "robndbox"), "line 2: .*<bndbox>"),
+        (voc_xml().replace("bndbox", "outline"), "line 2: .*<bndbox>"),
         (voc_xml()[:-5], "not valid XML.*line 3"),
         ('<!DOCTYPE annotation [<!ENTITY a "cat">]>' + voc_xml(), "XML entities"),
     ],
@@ -98,3 +98,17 @@ def test_parts_are_no_objects_and_difficult_is_ignored(read):
 def test_a_bad_file_is_named(read, xml, cause):
     with pytest.raises(InputError, match=rf"a\.xml.*{cause}"):
         read({"a.jpg": None, "a.xml": xml})
+
+
+@pytest.mark.parametrize(
+    "outline",
+    [
+        "<polygon><x1>10</x1><y1>20</y1><x2>50</x2><y2>30</y2><x3>20</x3><y3>60</y3></polygon>",
+        "<polygon><username>x</username><pt><x>10</x><y>60</y></pt><pt><x>50</x><y>20</y></pt></polygon>",
+        "<robndbox><cx>30</cx><cy>40</cy><w>40</w><h>40</h><angle>1.570796</angle></robndbox>",
+    ],
+)
+def test_an_outline_in_place_of_a_box(read, outline):
+    deleted = f"<object><name>dog</name><deleted>1</deleted>{outline}</object>"
+    xml = f"<annotation><object><name>cat</name>{outline}</object>{deleted}</annotation>"
+    assert objects_in(read({"a.jpg": None, "a.xml": xml})) == {"train": {"a": [("cat", CORNERS)]}}

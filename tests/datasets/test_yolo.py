@@ -180,7 +180,7 @@ def test_a_split_without_labels_is_not_background(read):
         ("0 nan 0.5 0.1 0.1", "NaN"),
         ("0 0.5 0.5 0.1", "4 fields"),
         ("0 0.5 0.5 0.1 0.1 0.9", "6 fields"),
-        ("0 0,5 0,5 0,1 0,1", "use a point"),
+        ("0,0,5,0,5,0,1,0,1", "looks like pixels"),
         ("cat 0.5 0.5 0.1 0.1", "'cat' is not a number"),
     ],
 )
@@ -308,3 +308,21 @@ def test_one_exports_classes_may_be_renamed_but_not_reordered(read):
     assert read(CATS | {"data.yaml": index + "[Katze]"}).class_names == ("Katze",)
     with pytest.raises(InputError, match="yolo_names=own"):
         read(CATS | {"data.yaml": index + "[dog, cat]"})
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        "0,0.3,0.5,0.4,0.5",
+        "0, 0.3, 0.5, 0.4, 0.5,",
+        "0 0,3 0,5 0,4 0,5",
+        "0;0,3;0,5;0,4;0,5",
+        "0\t0,3\t0,5\t0,4\t0.5",
+        "0 0.3 0.5 0.4 0.5 7",
+        "0,0.3,0.5,0.4,0.5,-1",
+        "0 0,1 0,25 0,5 0,3 0,2 0,75",
+        "0 0.1,0.25 0.5,0.3 0.3,0.3 0.2,0.75",
+    ],
+)
+def test_commas_and_track_ids(read, row):
+    assert objects_in(read({"a.jpg": None, "a.txt": row}, yolo_rows="polygons")) == {"train": {"a": [("0", CORNERS)]}}

@@ -73,6 +73,11 @@ def kitti_text(objects=(("Car", CORNERS),)):
     return "".join(f"{name} 0 0 0 {' '.join(map(str, box))} 0 0 0 0 0 0 0\n" for name, box in objects)
 
 
+def visdrone_text(objects):
+    """Every object is a car."""
+    return "".join(f"{x1},{y1},{x2 - x1},{y2 - y1},1,4,0,0\n" for _, (x1, y1, x2, y2) in objects)
+
+
 def labelme_json(objects=(("cat", CORNERS),)):
     shapes = [{"label": name, "shape_type": "rectangle", "points": [box[:2], box[2:]]} for name, box in objects]
     return {"shapes": shapes, "imageHeight": HEIGHT, "imageWidth": WIDTH}
@@ -131,6 +136,22 @@ def createml_json(images):
     return [{"image": name, "annotations": [annotation(*each) for each in objects]} for name, objects in images.items()]
 
 
+def tensorflow_csv(images):
+    rows = ["filename,width,height,class,xmin,ymin,xmax,ymax"]
+    for image, objects in images.items():
+        for name, box in objects or [("", [""] * 4)]:
+            rows.append(",".join(map(str, [f'"{image}"', WIDTH, HEIGHT, name, *box])))
+    return "\n".join(rows) + "\n"
+
+
+def ndjson(images, names, split):
+    records = [{"type": "dataset", "task": "detect", "class_names": dict(enumerate(names))}]
+    for image, objects in images.items():
+        rows = [[json.loads(field) for field in row.split()] for row in yolo_text(objects, names).splitlines()]
+        records.append({"type": "image", "file": image, "split": split, "annotations": {"boxes": rows}})
+    return "".join(json.dumps(record, ensure_ascii=False) + "\n" for record in records)
+
+
 def files_of(format_name, splits):
     """The files of a dataset that `objects_in` would describe as `splits`."""
     names = sorted({name for images in splits.values() for objects in images.values() for name, _ in objects})
@@ -139,8 +160,14 @@ def files_of(format_name, splits):
         "voc": (".xml", voc_xml),
         "kitti": (".txt", kitti_text),
         "labelme": (".json", labelme_json),
+        "visdrone": (".txt", visdrone_text),
     }
-    per_split = {"label_studio": (".json", label_studio_json), "createml": (".json", createml_json)}
+    per_split = {
+        "label_studio": (".json", label_studio_json),
+        "createml": (".json", createml_json),
+        "csv": (".csv", tensorflow_csv),
+        "ndjson": (".ndjson", lambda images: ndjson(images, names, split)),
+    }
     files = {}
     for split, images in splits.items():
         files |= {f"{split}/images/{stem}.jpg": None for stem in images}

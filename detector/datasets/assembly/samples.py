@@ -15,7 +15,7 @@ from detector.datasets.assembly.stated_sizes import fit_to_images
 from detector.datasets.dataset import EVERY_CLASS, Dataset, Sample
 from detector.datasets.findings import Findings
 from detector.datasets.options import LabelKeys
-from detector.datasets.parsing.raw_labels import IGNORE_NAMES, Contents, LabelledImage, Labels
+from detector.datasets.parsing.raw_labels import IGNORE_NAMES, Contents, LabelledImage, Labels, are_fractions
 from detector.datasets.parsing.values import caseless
 from detector.datasets.split_assignment import into_splits
 
@@ -43,7 +43,7 @@ def _with_headers(images: list[LabelledImage], findings: Findings) -> tuple[list
         try:
             header = read_header(image.path)
         except InputError as error:
-            findings.errors.append(str(error))
+            findings.unreadable_image(str(error))
             continue
         if _are_fractions_by_mistake(image.labels):
             where = image.labels.where(image.labels.boxes[0])
@@ -68,9 +68,7 @@ def _fitted(
 
 
 def _are_fractions_by_mistake(labels: Labels) -> bool:
-    if labels.in_fractions or any(max(box.corners) >= 2 for box in labels.boxes):
-        return False
-    return any(value % 1 for box in labels.boxes for value in box.corners)
+    return not labels.in_fractions and are_fractions(labels.boxes)
 
 
 def _class_ids(declared: Sequence[str], images: list[LabelledImage], findings: Findings) -> dict[str, int]:

@@ -11,21 +11,14 @@ from typing import Any
 
 from detector.core.errors import InputError
 from detector.datasets.findings import FEWEST_FOR_MOST, Findings, is_most
+from detector.datasets.formats.coco_masks import around_segmentation
 from detector.datasets.layout.index_files import Entry, Index, read_index_files, with_namesakes
 from detector.datasets.layout.inventory import Inventory
 from detector.datasets.layout.pre_labels import IMAGE_FOLDER_KEY
 from detector.datasets.options import LabelKeys
 from detector.datasets.parsing.box_formats import BOX_FORMATS, Conversion
 from detector.datasets.parsing.documents import read_head, read_json
-from detector.datasets.parsing.raw_labels import (
-    Box,
-    Contents,
-    Corners,
-    Labels,
-    enclosing,
-    parse_each,
-    stated_size,
-)
+from detector.datasets.parsing.raw_labels import Box, Contents, Corners, Labels, parse_each, stated_size
 from detector.datasets.parsing.values import class_name, flag, number
 from detector.datasets.splits import split_named
 
@@ -74,6 +67,8 @@ def _compact(record: dict) -> dict | tuple:
     if "image_id" not in record or "category_id" not in record:
         return record
     bbox = record.get("bbox")
+    if bbox == [0, 0, 0, 0] and record.get("segmentation"):  # Some tools write this for none.
+        bbox = None
     is_crowd = record.get("iscrowd") or record.get("ignore")
     outline = None if bbox and not is_crowd else record.get("segmentation")
     return record["image_id"], record["category_id"], bbox, outline, is_crowd, record.get("area")
@@ -178,9 +173,9 @@ def _id(value: Any) -> int | str:
     return int(whole[1]) if whole else text
 
 
-def _corners(bbox: Any, polygons: Any, to_corners: Conversion) -> Corners:
-    if not bbox and polygons and isinstance(polygons, list):
-        return enclosing([number(value) for polygon in polygons for value in polygon])
+def _corners(bbox: Any, segmentation: Any, to_corners: Conversion) -> Corners:
+    if not bbox and segmentation:
+        return around_segmentation(segmentation)
     if not isinstance(bbox, list) or len(bbox) != 4:
         raise ValueError("its bbox must be four numbers: left, top, width and height")
     return to_corners(*map(number, bbox))

@@ -14,7 +14,8 @@ from detector.datasets.layout.file_per_image import LabelFiles
 from detector.datasets.layout.inventory import Inventory
 from detector.datasets.parsing.box_formats import BOX_FORMATS, Conversion
 from detector.datasets.parsing.documents import line_of, read_xml
-from detector.datasets.parsing.raw_labels import Box, Contents, Labels, parse_each, stated_size
+from detector.datasets.parsing.raw_labels import Box, Contents, Corners, Labels, enclosing, parse_each, stated_size
+from detector.datasets.parsing.shapes import around_rectangle
 from detector.datasets.parsing.values import class_name, flag, number
 
 KEYS = ("box_format", "crowd_boxes", "stated_sizes")
@@ -33,7 +34,7 @@ def _parse_file(to_corners: Conversion, file: Path, findings: Findings) -> Label
     root = read_xml(file)
     if root.tag != "annotation":
         raise InputError(f"{file} starts with <{root.tag}>, where Pascal VOC has <annotation>.")
-    objects = ((line_of(element), element) for element in root.iter("object"))
+    objects = ((line_of(element), element) for element in root.iter("object") if element.findtext("deleted") != "1")
     return Labels(
         file,
         parse_each(objects, partial(_parse_object, to_corners), file, findings),
@@ -44,9 +45,25 @@ def _parse_file(to_corners: Conversion, file: Path, findings: Findings) -> Label
 
 def _parse_object(to_corners: Conversion, element: Element, line: int) -> Box:
     """Only the object's own children count: a <part> has a name and a box as well."""
-    outlines = element.findall("bndbox")
-    if len(outlines) != 1:
-        raise ValueError(f"the object has {len(outlines)} <bndbox> elements, and needs one")
-    written = {child.tag: child.text or "" for child in outlines[0]}
-    corners = to_corners(*(number(written[corner]) for corner in _CORNERS))
+    corners = _corners(element, to_corners)
     return Box(class_name(element.findtext("name")), corners, line, flag(element.findtext("difficult")))
+
+
+def _corners(element: Element, to_corners: Conversion) -> Corners:
+    def numbers(outline: Element, tags: tuple[str, ...]) -> list[float]:
+        written = {child.tag: child.text or "" for child in outline}
+        return [number(written[tag]) for tag in tags]
+
+    boxes = element.findall("bndbox")
+    if len(boxes) == 1:
+        return to_corners(*numbers(boxes[0], _CORNERS))
+    if not boxes and (polygons := element.findall("polygon")):
+        # Roboflow writes <x1><y1><x2>..., and LabelMe <pt><x><y></pt>.
+        parts = [part for polygon in polygons for part in polygon.iter()]
+        xs, ys = ([number(part.text) for part in parts if re.fullmatch(rf"{axis}\d*", part.tag)] for axis in "xy")
+        if len(xs) != len(ys):
+            raise ValueError("its points are not pairs of x and y")
+        return enclosing([value for point in zip(xs, ys, strict=True) for value in point])
+    if not boxes and (rotated := element.find("robndbox")) is not None:
+        return around_rectangle(*numbers(rotated, ("cx", "cy", "w", "h", "angle")))
+    raise ValueError(f"the object has {len(boxes)} <bndbox> elements, and needs one, or a <polygon>")

@@ -6,25 +6,22 @@ from functools import cache, partial
 from pathlib import Path
 
 from detector.datasets.findings import Findings
+from detector.datasets.formats import visdrone
 from detector.datasets.formats.yolo_exports import Exports
 from detector.datasets.formats.yolo_index import Index, find_indexes, list_images
-from detector.datasets.formats.yolo_names import Names, class_id
-from detector.datasets.formats.yolo_rows import KEYPOINTS_REMEDY, hold_keypoints
+from detector.datasets.formats.yolo_rows import hold_keypoints, parse_row, read_rows
 from detector.datasets.layout.file_per_image import LabelFiles
 from detector.datasets.layout.inventory import Inventory
-from detector.datasets.parsing.box_formats import BOX_FORMATS, Conversion
-from detector.datasets.parsing.documents import numbered_rows, read_text
-from detector.datasets.parsing.raw_labels import Box, Contents, LabelledImage, Labels, enclosing, parse_each
-from detector.datasets.parsing.values import number
+from detector.datasets.parsing.box_formats import BOX_FORMATS
+from detector.datasets.parsing.raw_labels import Box, Contents, LabelledImage, Labels, parse_each
 
 KEYS = ("box_format", "yolo_rows", "yolo_names")
-MAX_FRACTION = 2  # A box may overhang its image, but not by as much as this.
-MAX_UNNAMED_CLASSES = 10_000
 UNUSED_IDS_ALLOWED = 10  # or as many as are used
 UNNAMED_NOTE = "No data.yaml or classes.txt names the classes, so their ids are their names."
-_LONG_ROW_HINT = f". {KEYPOINTS_REMEDY}"
 _ROW = re.compile(r"^[ \t]*\d+(\.0*)?([eE]\+?\d+)?([ \t,;]+[-+.\d][-+.\deE]*){4}", re.MULTILINE)
-_FILES = LabelFiles(".txt", _ROW.search, usual_when_missing="background")
+_FILES = LabelFiles(
+    ".txt", lambda head: _ROW.search(head) and not visdrone.resembles(head), usual_when_missing="background"
+)
 recognise = _FILES.recognise
 
 
@@ -48,10 +45,10 @@ def read(inventory: Inventory) -> Contents:
             has_keypoints = options.yolo_rows == "keypoints"
         else:
             has_keypoints = export.has_keypoints or look_like_keypoints(export.index_file)
-        return partial(_parse_row, export.names, has_keypoints, BOX_FORMATS[box_format].to_corners)
+        return partial(parse_row, export.names, has_keypoints, BOX_FORMATS[box_format].to_corners)
 
     def parse_file(file: Path, findings: Findings) -> Labels:
-        boxes = parse_each(numbered_rows(read_text(file)), row_parser(file.parent), file, findings)
+        boxes = parse_each(read_rows(file), row_parser(file.parent), file, findings)
         return Labels(file, boxes, in_fractions=True)
 
     images = _FILES.read(inventory, parse_file, listing)
@@ -76,27 +73,3 @@ def _ids_as_names(images: list[LabelledImage], indexes: list[Index], inventory: 
             f"'classes=[{','.join(map(str, used[:-1][:UNUSED_IDS_ALLOWED] or used))}]'.",
         )
     return [str(id_) for id_ in range(count)]
-
-
-def _parse_row(names: Names | None, has_keypoints: bool, to_corners: Conversion, fields: list[str], line: int) -> Box:
-    first, *values = map(number, fields[:5] if has_keypoints else fields)
-    hint = _LONG_ROW_HINT if len(values) > 5 else ""
-    if len(values) == 4:
-        corners = to_corners(*values)
-    elif len(values) >= 6 and len(values) % 2 == 0:
-        corners = enclosing(values)
-    else:
-        raise ValueError(f"{len(fields)} fields, where a row has a class and 4 numbers, or 3 or more x y pairs{hint}")
-    if max(values) >= MAX_FRACTION or min(values) <= -MAX_FRACTION:
-        raise ValueError(f"{max(values, key=abs):g} looks like pixels, where YOLO has fractions from 0 to 1{hint}")
-    return Box(_name(class_id(first), names), corners, line)
-
-
-def _name(id_: int, names: Names | None) -> str:
-    if names is None:
-        if id_ >= MAX_UNNAMED_CLASSES:
-            raise ValueError(f"the class id {id_} is too large to go without a list of names")
-        return str(id_)
-    if id_ not in names.by_id:
-        raise ValueError(f"the class id {id_} is beyond the {len(names.by_id)} names in {names.source}")
-    return names.by_id[id_]

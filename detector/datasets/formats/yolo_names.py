@@ -81,7 +81,7 @@ def _from_index(index: Index, findings: Findings) -> Names | None:
         return _from_lines(file, findings) if file else None
     if not written:
         return None
-    names = _numbered(index.file, written.items() if isinstance(written, dict) else enumerate(written))
+    names = numbered_names(index.file, written.items() if isinstance(written, dict) else enumerate(written))
     count = index.settings.get("nc")
     if isinstance(count, str) and count != str(len(names.by_id)):
         findings.notes.append(f"{index.file.name} says nc: {count}, but has {len(names.by_id)} names, which are used.")
@@ -92,7 +92,7 @@ def _from_lines(file: Path, findings: Findings) -> Names:
     lines = list(numbered_lines(read_text(file)))
     if lines and lines[-1][0] != len(lines):
         findings.warn("Names files whose blank lines were not counted as classes", file)
-    return _numbered(file, enumerate(line for _, line in lines))
+    return numbered_names(file, enumerate(line for _, line in lines))
 
 
 def _from_label_studio(notes: Path) -> Names | None:
@@ -100,12 +100,14 @@ def _from_label_studio(notes: Path) -> Names | None:
     if '"categories"' not in read_head(notes):
         return None
     try:
-        return _numbered(notes, [(category["id"], category["name"]) for category in read_json(notes)["categories"]])
+        return numbered_names(
+            notes, [(category["id"], category["name"]) for category in read_json(notes)["categories"]]
+        )
     except (KeyError, TypeError):
         raise InputError(f'{notes}: each of the "categories" needs an id and a name.') from None
 
 
-def _numbered(file: Path, pairs: Any) -> Names:
+def numbered_names(file: Path, pairs: Any) -> Names:
     try:
         return Names(file, dict(sorted((class_id(key), class_name(name)) for key, name in pairs)))
     except ValueError as error:

@@ -1,20 +1,67 @@
-"""What a YOLO row of more than five numbers holds: a polygon, or a box and then its keypoints."""
+"""A YOLO row: its fields, and whether they hold a box, a polygon, or a box and then its keypoints."""
 
 import math
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 from detector.core.errors import InputError
 from detector.datasets.findings import Findings
+from detector.datasets.formats.yolo_names import Names, class_id
+from detector.datasets.parsing.box_formats import Conversion
 from detector.datasets.parsing.documents import numbered_rows, read_text
+from detector.datasets.parsing.raw_labels import MAX_FRACTION, Box, enclosing
 from detector.datasets.parsing.values import number
 
+MAX_UNNAMED_CLASSES = 10_000
 FILES_SAMPLED, ROWS_SAMPLED = 200, 10
 POSE_SHARE = 0.8  # of the rows; up to half of all polygons pass for a pose by chance
 MARGIN = 0.03  # of the image, by which a pose's box may overhang it, and a keypoint its box
 KEYPOINTS_REMEDY = "If a box is followed by keypoints, set yolo_rows=keypoints, or add kpt_shape to data.yaml"
+_LONG_ROW_HINT = f". {KEYPOINTS_REMEDY}"
+_TRACK_ID = re.compile(r"(-1|\d+)(\.0*)?")
+
+
+def read_rows(file: Path) -> Iterator[tuple[int, list[str]]]:
+    """The numbered rows' fields, less a track id after a box."""
+    text = read_text(file)
+    for line, fields in numbered_rows(text, _split_punctuated if "," in text or ";" in text else str.split):
+        yield line, fields[:5] if len(fields) == 6 and _TRACK_ID.fullmatch(fields[5]) else fields
+
+
+def _split_punctuated(row: str) -> list[str]:
+    """Commas are decimal ones if the row has enough fields without them."""
+    fields = [field.strip(",") for field in row.replace(";", " ").split()]
+    if len(fields) >= 5 and not any("." in field and "," in field for field in fields):
+        return [field.replace(",", ".") for field in fields if field]
+    return re.findall(r"[^\s,;]+", row)
+
+
+def parse_row(names: Names | None, has_keypoints: bool, to_corners: Conversion, row: Sequence[Any], line: int) -> Box:
+    first, *values = map(number, row[:5] if has_keypoints else row)
+    hint = _LONG_ROW_HINT if len(values) > 5 else ""
+    if len(values) == 4:
+        corners = to_corners(*values)
+    elif len(values) >= 6 and len(values) % 2 == 0:
+        corners = enclosing(values)
+    else:
+        raise ValueError(f"{len(row)} fields, where a row has a class and 4 numbers, or 3 or more x y pairs{hint}")
+    if max(values) >= MAX_FRACTION or min(values) <= -MAX_FRACTION:
+        raise ValueError(f"{max(values, key=abs):g} looks like pixels, where YOLO has fractions from 0 to 1{hint}")
+    return Box(_name(class_id(first), names), corners, line)
+
+
+def _name(id_: int, names: Names | None) -> str:
+    if names is None:
+        if id_ >= MAX_UNNAMED_CLASSES:
+            raise ValueError(f"the class id {id_} is too large to go without a list of names")
+        return str(id_)
+    if id_ not in names.by_id:
+        raise ValueError(f"the class id {id_} is beyond the {len(names.by_id)} names in {names.source}")
+    return names.by_id[id_]
 
 
 def hold_keypoints(files: list[Path], findings: Findings) -> bool:
@@ -40,7 +87,7 @@ def hold_keypoints(files: list[Path], findings: Findings) -> bool:
 def _long_rows(file: Path) -> Iterator[tuple[int, list[float]]]:
     """The numbers after the class, on the first rows that have more than a box. Bad files are reported elsewhere."""
     with suppress(InputError, ValueError):
-        for line, fields in islice(numbered_rows(read_text(file)), ROWS_SAMPLED):
+        for line, fields in islice(read_rows(file), ROWS_SAMPLED):
             if len(fields) > 6:
                 yield line, [number(field) for field in fields[1:]]
 

@@ -58,6 +58,10 @@ class Inventory:
         _, names = next(self._walk_without_outputs(folder)) if os.access(folder, os.R_OK) else (folder, [])
         return [folder / name for name in names if Path(name).suffix.lower() not in IMAGE_SUFFIXES]
 
+    def suffixes(self) -> list[str]:
+        """Those of the files that are no images."""
+        return [suffix for suffix, by_folder in self._files.items() if by_folder]
+
     def by_folder(self, suffix: str) -> dict[Path, list[Path]]:
         return self._files[suffix]
 

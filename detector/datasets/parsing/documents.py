@@ -38,9 +38,9 @@ def numbered_lines(text: str) -> Iterator[tuple[int, str]]:
     return ((place, line) for place, raw in enumerate(text.splitlines(), 1) if (line := raw.strip()))
 
 
-def numbered_rows(text: str) -> Iterator[tuple[int, list[str]]]:
+def numbered_rows(text: str, split: Callable[[str], list[str]] = str.split) -> Iterator[tuple[int, list[str]]]:
     """The fields of each line that is neither blank nor a comment."""
-    return ((place, line.split()) for place, line in numbered_lines(text) if line[0] != "#")
+    return ((place, split(line)) for place, line in numbered_lines(text) if line[0] != "#")
 
 
 def read_json(path: Path, object_hook: Callable[[dict], Any] | None = None) -> Any:

@@ -13,6 +13,7 @@ Corners = tuple[float, float, float, float]
 Record = TypeVar("Record")
 Parsed = TypeVar("Parsed")
 
+MAX_FRACTION = 2  # A box may overhang its image, but not by as much as this.
 DONT_CARE = "DontCare"
 # What KITTI and LabelMe call a region in which nothing counts. Converted datasets keep these names.
 IGNORE_NAMES = frozenset({DONT_CARE.lower(), "__ignore__"})
@@ -89,6 +90,13 @@ def stated_size(height: Any, width: Any) -> tuple[float, float] | None:
     except ValueError:
         return None
     return size if min(size) >= 1 else None
+
+
+def are_fractions(boxes: Sequence[Box]) -> bool:
+    """Whether the corners can only be fractions of the image, and not pixels."""
+    if any(max(box.corners) >= MAX_FRACTION for box in boxes):
+        return False
+    return any(value % 1 for box in boxes for value in box.corners)
 
 
 def enclosing(coordinates: Sequence[float]) -> Corners:

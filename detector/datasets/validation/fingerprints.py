@@ -38,7 +38,7 @@ def readable_fingerprints(samples: Sequence[Sample], findings: Findings) -> dict
     prints = {}
     for sample, outcome in zip(samples, console.track(outcomes, "Decoding images", len(samples)), strict=True):
         if isinstance(outcome, str):
-            findings.errors.append(outcome)
+            findings.unreadable_image(outcome)
         else:
             prints[sample] = outcome
     return prints

@@ -1,0 +1,145 @@
+"""Which column of a CSV file holds what: by its header, or else by the layouts of tools that write none."""
+
+import csv
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from itertools import islice
+from typing import NamedTuple
+
+from detector.core.images import IMAGE_SUFFIXES
+from detector.datasets.parsing.tables import SEPARATORS, numbered_cells
+
+ROWS_SAMPLED = 30
+
+# Names are compared in lower case, without punctuation. The first that a header has is taken.
+_IMAGE = """filename imagefilename imagepath filepath imagefile imagename imgpath imgfile imgname fname path file image
+    img imageid imgid frame name id"""
+_CLASS = """classname class labelname label categoryname category classes labels annotationtag objectclass objectname
+    species name classid labelid categoryid cls tag object type"""
+_SIZES = ("w h", "width height")
+_CENTRES = ("xcenter ycenter", "xcentre ycentre", "centerx centery", "centrex centrey", "cx cy", "xc yc")
+_BOXES = {
+    "xyxy": (
+        *("xmin ymin xmax ymax", "minx miny maxx maxy", "x1 y1 x2 y2", "x0 y0 x1 y1", "xtl ytl xbr ybr"),
+        *("left top right bottom", "upperleftcornerx upperleftcornery lowerrightcornerx lowerrightcornery"),
+    ),
+    "cxcywh": tuple(f"{centre} {size}" for centre in _CENTRES for size in _SIZES),
+    "xywh": tuple(f"{corner} {size}" for corner in ("xmin ymin", "left top", "x1 y1", "x y") for size in _SIZES),
+}
+_WHOLE_BOXES = {"bbox": "xywh", "box": "xywh", "boundingbox": "xywh", "bounds": "xyxy"}  # four numbers in one cell
+_IMAGE_SIZES = ("imageheight imagewidth", "imgheight imgwidth", "imgh imgw", "height width", "h w")
+_MARKS = "isgroupof iscrowd difficult"
+_SPLIT = "split subset set"
+_NO_CLASS = re.compile(r"(unnamed\d+|index|source|confidence|conf|score|area|k?fold|depth|id|)")
+# Oriented boxes, Open Images' masks, and the label mistakes that `check` lists.
+_OTHER_TABLES = ("x3", "angle", "maskpath", "mistake")
+
+# A dash is a column that is not used.
+_WITHOUT_HEADER = (
+    "file xmin ymin xmax ymax class",  # RetinaNet
+    "file class xmin ymin xmax ymax",
+    "file width height class xmin ymin xmax ymax",  # TensorFlow
+    "file xmin ymin xmax ymax class width height",  # SKU-110K
+    "class left top w h file width height",  # makesense.ai
+    "set file class xmin ymin - - xmax ymax - -",  # Google's AutoML
+    "file xmin ymin xmax ymax",
+)
+_NUMBER = re.compile(r"[-+]?\d*[.,]?\d+([eE][-+]?\d+)?")
+
+
+class Columns(NamedTuple):
+    """Positions in a row."""
+
+    image: int
+    box: tuple[int, ...]  # four columns, or one that holds four numbers
+    box_format: str
+    name: int | None
+    size: tuple[int, ...]  # the image's height and width, if they are given
+    mark: int | None  # says that a box is a crowd
+    split: int | None
+    header: list[str]  # as compared
+
+    @property
+    def could_hold_classes(self) -> list[str]:
+        """The names of the columns that are not understood."""
+        known = {self.image, *self.box, self.name, *self.size, self.mark, self.split}
+        return [name for at, name in enumerate(self.header) if at not in known and not _NO_CLASS.fullmatch(name)]
+
+
+class Layout(NamedTuple):
+    separator: str
+    columns: Columns
+    first_line: int  # of the boxes
+    is_guessed: bool = False  # there is no header, and the rows fit several layouts
+
+
+def find_layout(head: str) -> Layout | None:
+    """From the start of a file, or None if it is no table of boxes."""
+    for separator in SEPARATORS:
+        with suppress(csv.Error):
+            rows = list(islice(numbered_cells(head, separator), ROWS_SAMPLED))
+            for position, (line, row) in enumerate(rows):
+                if columns := _columns(list(map(header_name, row))):
+                    return Layout(separator, columns, line + 1)
+                if any(map(_names_an_image, row)) and len(row) > 4:
+                    # Boxes under a header that we do not understand could be anything.
+                    has_header = position and sum(map(bool, rows[position - 1][1])) > 4
+                    if not has_header and (layout := _without_header(rows[position:], separator)):
+                        return layout
+                    break
+    return None
+
+
+def header_name(cell: str) -> str:
+    return re.sub(r"[\W_]|\((px|pixels)\)", "", cell.lower())
+
+
+def _columns(header: list[str]) -> Columns | None:
+    unused = {name: at for at, name in reversed(list(enumerate(header)))}
+
+    def take_all(choices: Iterable[str], prefix: str = "") -> tuple[int, ...]:
+        for choice in choices:
+            if all(prefix + name in unused for name in choice.split()):
+                return tuple(unused.pop(prefix + name) for name in choice.split())
+        return ()
+
+    def take(names: str) -> int | None:
+        return next(iter(take_all(names.split())), None)
+
+    ways = [(form, choices, prefix) for prefix in ("bbox", "box", "") for form, choices in _BOXES.items()]
+    ways += [(form, (name,), "") for name, form in _WHOLE_BOXES.items()]
+    for box_format, choices, prefix in ways:
+        if box := take_all(choices, prefix):
+            if (image := take(_IMAGE)) is None or not unused.keys().isdisjoint(_OTHER_TABLES):
+                return None
+            return Columns(
+                image, box, box_format, take(_CLASS), take_all(_IMAGE_SIZES), take(_MARKS), take(_SPLIT), header
+            )
+    return None
+
+
+def _without_header(rows: list[tuple[int, list[str]]], separator: str) -> Layout | None:
+    """The first row with a box chooses the layout. A class that is a word settles it, and a number may not."""
+    boxed = ([cell.strip() for cell in row] for _, row in rows if sum(map(_is_number, row)) >= 4)
+    row = next(boxed, [])
+    layouts = [names for layout in _WITHOUT_HEADER if _fits(row, names := layout.split())]
+    columns = _columns(layouts[0]) if layouts else None
+    return Layout(separator, columns, rows[0][0], is_guessed=len(layouts) > 1) if columns else None
+
+
+def _fits(row: list[str], names: list[str]) -> bool:
+    if len(row) < len(names) or any(row[len(names) :]):
+        return False
+    return all(
+        _names_an_image(cell) if name == "file" else name in ("class", "set", "-") or _is_number(cell)
+        for name, cell in zip(names, row, strict=False)
+    )
+
+
+def _is_number(cell: str) -> bool:
+    return _NUMBER.fullmatch(cell.strip()) is not None
+
+
+def _names_an_image(cell: str) -> bool:
+    return cell[cell.rfind(".") :].strip().lower() in IMAGE_SUFFIXES
