@@ -11,7 +11,7 @@ from pathlib import Path
 import cv2
 from harness import DETECTOR, Bench, Measured, header, parse_arguments, row
 
-PEER_REQUIREMENT = "ultralytics[export-base,export-litert]==8.4.190"
+PEER_REQUIREMENTS = ("ultralytics[export-base,export-litert]==8.4.190", "lap")  # its tracker needs lap
 TURNS = 3
 HERE = Path(__file__).resolve().parent
 OURS = (sys.executable, HERE / "ours.py")
@@ -24,7 +24,7 @@ def peer(bench: Bench, name: str, *arguments: object) -> Measured:
     python = bench.work / "peer-venv" / "bin" / "python"
     if not python.exists():
         bench.measure("peer-venv", sys.executable, "-m", "venv", python.parents[1])
-        bench.measure("peer-install", python, "-m", "pip", "install", PEER_REQUIREMENT)
+        bench.measure("peer-install", python, "-m", "pip", "install", *PEER_REQUIREMENTS)
     return bench.measure(f"peer-{name}", python, HERE / "peer.py", *arguments)
 
 

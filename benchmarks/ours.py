@@ -1,11 +1,13 @@
 """detector's side of the measurements made inside a process. Each prints one JSON line.
 
 python ours.py latency MODEL IMAGES SIZE
+python ours.py track MODEL VIDEO [OUT]
 python ours.py score DETECTIONS.json DATA
 python ours.py as-yolo DATA OUT
 python ours.py loader DATA
 """
 
+import itertools
 import json
 import statistics
 import sys
@@ -29,6 +31,21 @@ def latency(model: str, images: str, size: str) -> dict[str, float]:
         loaded.predict(image)
         times.append(time.perf_counter() - started)
     return {"median_ms": 1000 * statistics.median(times)}
+
+
+def track(model: str, video: str, out: str | None = None) -> dict[str, float]:
+    """With `out`, the whole of `predict`, its start included. Without, a loop in Python, after its first frames."""
+    if out:
+        predict = detector.predict
+        started = time.perf_counter(), time.process_time()
+        count = predict(model=model, source=video, track=True, out=out).images
+    else:
+        frames = detector.load(model).predict_stream(video, track=True)
+        list(itertools.islice(frames, 10))
+        started = time.perf_counter(), time.process_time()
+        count = sum(1 for _ in frames)
+    seconds, cpu_seconds = time.perf_counter() - started[0], time.process_time() - started[1]
+    return {"fps": count / seconds, "cpu_ms": 1000 * cpu_seconds / count}
 
 
 def score(detections: str, data: str) -> dict[str, float]:

@@ -11,6 +11,7 @@ import time
 from pathlib import Path
 
 STARTED = time.perf_counter()
+WARM_UP = 10  # frames
 CORES = len(os.sched_getaffinity(0))
 os.environ.update(OMP_NUM_THREADS=str(CORES), YOLO_OFFLINE="1", YOLO_AUTOINSTALL="false", ORT_DISABLE_TELEMETRY="1")
 
@@ -58,6 +59,14 @@ def predict(args: argparse.Namespace) -> dict[str, object]:
     return {"median_ms": round(1000 * statistics.median(times), 2)}
 
 
+def track(args: argparse.Namespace) -> dict[str, object]:
+    keys = {"save": True, "project": args.save.resolve()} if args.save else {}
+    frames = YOLO(args.model, task="detect").track(args.video, imgsz=args.size, stream=True, verbose=False, **keys)
+    marks = [(time.perf_counter(), time.process_time()) for _ in frames][WARM_UP:]
+    seconds, cpu_seconds = ((last - first) / (len(marks) - 1) for first, last in zip(marks[0], marks[-1], strict=True))
+    return {"fps": 1 / seconds, "cpu_ms": 1000 * cpu_seconds}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--size", type=int, default=320)
@@ -83,6 +92,11 @@ def main() -> None:
     command.add_argument("model")
     command.add_argument("images", type=Path)
     command.add_argument("--confidence", type=float, default=0.25)
+    command.add_argument("--save", type=Path)
+    command = commands.add_parser("track")
+    command.set_defaults(run=track)
+    command.add_argument("model")
+    command.add_argument("video")
     command.add_argument("--save", type=Path)
     args = parser.parse_args()
     print(json.dumps({**args.run(args), "wall_s": round(time.perf_counter() - STARTED, 1)}))

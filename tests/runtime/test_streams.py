@@ -231,8 +231,7 @@ def test_a_killed_run_leaves_whole_files_and_no_secret(file, model, camera, numb
     times = [found.time for found in model.predict_stream(drawn)]
     shared = min(len(times), len(entries()))
     assert shared > 1 and entries("counts.json")[0]["counts"]["cat"] >= 1
-    recorded = np.array([each["time"] for each in entries()[:shared]])
-    np.testing.assert_allclose(times[:shared], recorded - recorded[0], atol=0.02)
+    np.testing.assert_allclose(times[:shared], [each["time"] for each in entries()[:shared]], atol=0.02)
     for path in Path().rglob("*"):
         assert has_no_secret(str(path)) and (path.is_dir() or has_no_secret(path.read_text(errors="replace")))
 

@@ -11,6 +11,7 @@ from detector.runtime.io.video import Video, VideoError, VideoFrame, VideoInfo
 
 RETRY_SECONDS = 1.0
 WAIT_SECONDS = 0.2
+SETTLING_SECONDS = 0.1  # a new connection first gives the frames that piled up while it was opened
 
 # What reading a video gives: first its info, then frames and any warnings. None says that nothing has come for a
 # moment, so that the reader can stop.
@@ -44,7 +45,8 @@ class _Reader:
         self._newest: VideoFrame | None = None
         self._warnings: deque[str] = deque(maxlen=8)
         self._end: BaseException | None = None
-        self._count, self._started = 0, 0.0
+        self._count, self._connected_at = 0, time.monotonic()
+        self._first: VideoFrame | None = None
         self._lost_at: float | None = None
         self._thread = threading.Thread(target=self._run, args=(video,), name="detector-camera", daemon=True)
         self._thread.start()
@@ -54,10 +56,14 @@ class _Reader:
             self._changed.wait_for(lambda: self._warnings or self._newest or self._end, WAIT_SECONDS)
             if self._warnings:
                 return self._warnings.popleft()
+            self._changed.wait_for(lambda: self._end, self._connected_at + SETTLING_SECONDS - time.monotonic())
             frame, self._newest = self._newest, None
-            if self._end and not frame:
-                raise self._end
-            return frame
+            if not frame:
+                if self._end:
+                    raise self._end
+                return None
+        first = self._first = self._first or frame
+        return VideoFrame(frame.pixels, frame.number - first.number, round(frame.time - first.time, 6))
 
     def close(self) -> None:
         self._closed.set()
@@ -77,16 +83,15 @@ class _Reader:
             self._changed.notify()
 
     def _read(self, video: Video) -> None:
-        connected = time.monotonic()
+        self._connected_at = time.monotonic()
         for frame in video:
-            if self._closed.wait(connected + frame.time - time.monotonic() if self._is_paced else 0):
+            if self._closed.wait(self._connected_at + frame.time - time.monotonic() if self._is_paced else 0):
                 return
             now = time.monotonic()
             with self._changed:
                 if self._lost_at is not None:
                     self._warnings.append(f"{self._name} is back, after {now - self._lost_at:.0f} s.")
-                self._started, self._lost_at = self._started if self._count else now, None
-                self._newest = VideoFrame(frame.pixels, self._count, round(now - self._started, 6))
+                self._newest, self._lost_at = VideoFrame(frame.pixels, self._count, now), None
                 self._count += 1
                 self._changed.notify()
 
