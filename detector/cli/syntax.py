@@ -13,6 +13,7 @@ from hydra.errors import HydraException
 from detector.api.config import BY_CLASS_KEYS, Composer
 from detector.cli.slips import comma_slip
 from detector.core.errors import InputError
+from detector.core.urls import is_url
 
 TEXT_KEY = re.compile(
     r"data|weights|model|out|source|resume|calibration|font|pretrained|config|config_dir|experiment"
