@@ -28,7 +28,6 @@ class _Keys:
     out: Path | None
     draw: bool
     font: str
-    labels: tuple[str, ...]
 
 
 def predict(**keys: Unpack[PredictKeys]) -> Prediction:
@@ -54,16 +53,17 @@ def predict(**keys: Unpack[PredictKeys]) -> Prediction:
     outputs = Outputs.create(own.out, "predict")
 
     labels = PreLabels(outputs, request)
-    streaming = Streaming(predictor, plan, streamed, sources)
+    streaming = Streaming(predictor, plan, streamed, sources, with_near_misses=bool(request.formats))
     outcome = PredictionRun(streaming, predictor.class_names, outputs, own.font if own.draw else None, labels).process()
     outcome.left_out = left_out
     if outcome.images:
-        beside = [*["drawings"] * own.draw, *["tracks"] * streamed.track, *(f"{name} labels" for name in own.labels)]
+        beside = [*["drawings"] * own.draw, *["tracks"] * streamed.track]
         say(f"Found {outcome.detections} objects in {outcome.images} image{'s' * (outcome.images > 1)}.")
         if streamed.track:
             counts = ", ".join(f"{count} {name}" for name, count in outcome.counts.items())
             say(f"Distinct objects: {counts or 'none'}.")
         say(f"Wrote {outputs.folder / DETECTIONS}" + (f", with {' and '.join(beside)} beside it" if beside else ""))
+        labels.announce()
     problems = sorted(outcome.unreadable)
     info = streaming.clips[0].info
     is_cameras_end = info and info.is_live and outcome.stopped_by == signal.SIGINT

@@ -32,16 +32,16 @@ def label_request(config: Mapping[str, Any], card: ModelCard) -> LabelRequest:
 
 def _numbering_of(config: Mapping[str, Any], card: ModelCard) -> Numbering:
     from detector.api.data import DataKeys  # here, since the readers would slow the start of every prediction
-    from detector.datasets.reading import survey
+    from detector.datasets.combining import survey_all
 
     keys = checked({key: config[key] for key in ("data", "data_format")}, DataKeys)
-    dataset, findings = survey(keys.path, keys.options)
+    dataset, findings = survey_all(keys.paths, keys.options)
     if not dataset.class_names:  # Only the classes are needed, so a bad box is no reason to stop.
         findings.raise_errors()
     numbering = Numbering.of(card, dataset)
     if left_out := [name for name, index in zip(card.class_names, numbering.of_model, strict=True) if index < 0]:
         say(f"Classes that the dataset lacks, left out of the labels: {_listed(left_out)}")
-    if unknown := [name for index, name in enumerate(numbering.names) if index not in numbering.of_model]:
+    if unknown := numbering.new_to_model:
         say(f"Classes that the model lacks, whose boxes you will have to add: {_listed(unknown)}")
     return numbering
 

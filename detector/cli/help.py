@@ -25,14 +25,18 @@ COMMANDS = {
         "Find objects in images, videos or a camera's stream.",
         "model=yolox-nano source=street.jpg",
         "model=best.ckpt 'source=photos/*.jpg' confidence=0.4 classes=person,car",
-        "model=best.ckpt source=unlabelled labels=yolo draw=false",
+        "model=best.ckpt source=unlabelled labels=yolo data=my-dataset",
     ),
     "evaluate": (
         "Measure a model's COCO mAP on a dataset.",
         "model=best-int8.tflite data=my-dataset",
         "model=best.ckpt data=my-dataset split=test tta=true",
     ),
-    "check": ("Report what a dataset holds, and every problem in it.", "data=my-dataset"),
+    "check": (
+        "Report what a dataset holds, every problem in it and, with a model, its likely label mistakes.",
+        "data=my-dataset",
+        "data=my-dataset model=runs/train",
+    ),
     "benchmark": (
         "Time a model on this machine.",
         "model=best-int8.tflite source=photos",

@@ -29,6 +29,21 @@ def constant_onnx(path, outputs, metadata=None, card=None):
     return save_onnx(path, nodes, inputs, outputs, constants, {METADATA_KEY: card.to_json()} if card else metadata)
 
 
+def brightness_onnx(path, rows, card):
+    """YOLOv5's rows, each with its objectness scaled by the brightness at the middle of a 64 px image."""
+    rows = np.asarray([rows], "f4")
+    objectness = rows * (np.arange(rows.shape[2]) == 4)
+    nodes = [
+        helper.make_node("Slice", ["images", "from", "to", "axes"], ["middle"]),
+        helper.make_node("ReduceMean", ["middle"], ["brightness"], keepdims=0),
+        helper.make_node("Mul", ["objectness", "brightness"], ["scaled"]),
+        helper.make_node("Add", ["scaled", "rest"], ["output0"]),
+    ]
+    constants = {"from": [28, 28], "to": [36, 36], "axes": [2, 3], "objectness": objectness, "rest": rows - objectness}
+    inputs = [helper.make_tensor_value_info("images", onnx.TensorProto.FLOAT, [1, 3, 64, 64])]
+    return save_onnx(path, nodes, inputs, ["output0"], constants, {METADATA_KEY: card.to_json()})
+
+
 def write_video(path, frames=25, codec="mp4v"):
     writer = cv2.VideoWriter(str(path), cv2.VideoWriter.fourcc(*codec), 25, (64, 48))
     for index in range(frames):

@@ -21,7 +21,7 @@ CASES_PRINTED = 100  # of each kind of problem; problems.txt has them all
 
 
 @dataclass(frozen=True)
-class CheckResult:
+class DatasetReport:
     dataset: Dataset
     warnings: list[str]
     annotations: Path
@@ -30,7 +30,7 @@ class CheckResult:
 
 def check_dataset(
     paths: list[Path], options: DatasetOptions, outputs: Outputs, image_size: tuple[int, int]
-) -> CheckResult:
+) -> DatasetReport:
     """Print and write the whole report, and only then refuse a dataset that training would refuse."""
     annotations, problems, sheet = (outputs.folder / name for name in FILES)
     outputs.require_replaceable([annotations, problems, sheet])
@@ -60,4 +60,4 @@ def check_dataset(
             f"Problems that would stop training: {len(findings.errors):,}. The first: {findings.errors[0]}"
         )
     warnings = [f"{kind}: {case}" for kind, cases in findings.warnings.items() for case in cases]
-    return CheckResult(dataset, warnings, annotations, sheet)
+    return DatasetReport(dataset, warnings, annotations, sheet)

@@ -6,7 +6,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
-from itertools import takewhile
+from itertools import takewhile, zip_longest
 from pathlib import Path
 
 from detector.core.images import IMAGE_SUFFIXES
@@ -139,7 +139,7 @@ class ImageFinder:
         # Validation images are often listed out of the training folder, and never out of the test folder.
         agreement = [their_split == split, their_split is None, their_split == "train"] if split else []
         shared_words = len(set(words(" ".join(ours))) & set(words(" ".join(theirs))))
-        likeness = (folder == wanted, head, tail, agreement, shared_words)
+        likeness = (folder == wanted, head, tail, agreement, shared_words, _are_twins(wanted, folder))
 
         held = self.by_folder[folder]
         hits = held.keys() & missing.keys()
@@ -158,6 +158,11 @@ class ImageFinder:
         self._findings.errors.append(
             f"The same labels could belong to {first} or to {second}. Move or rename one of them."
         )
+
+
+def _are_twins(labels: Path, images: Path) -> bool:
+    """Whether the paths differ only as `labels/a` and `images/a` do."""
+    return [pair for pair in zip_longest(labels.parts, images.parts) if pair[0] != pair[1]] == [("labels", "images")]
 
 
 def same_content(first: Path, second: Path) -> bool:

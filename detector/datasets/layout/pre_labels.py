@@ -8,7 +8,7 @@ from detector.core.ledger import Ledger
 
 FORMATS = ("coco", "yolo", "kitti", "label_studio")  # each has a folder of its name
 TO_LABEL, LONE_COCO = "to_label.csv", "coco.json"
-IMAGE_FOLDER_KEY = "image_folder"  # in the latter's "info": where its images lie, seen from the file
+IMAGE_FOLDER_KEY = "image_folder"  # in a COCO file's "info": where its images lie, seen from the file
 
 
 def pre_labels_at(path: Path, requested: str | None, notes: list[str]) -> tuple[Path, Path | None] | None:

@@ -47,7 +47,7 @@ def render_report(
     worst = [i for i in np.argsort(-mistakes, kind="stable")[:WORST_IMAGES].tolist() if mistakes[i]]
 
     environment = jinja2.Environment(loader=jinja2.PackageLoader("detector.evaluation.report", "."), autoescape=True)
-    environment.filters["embedded"] = _embedded
+    environment.filters["embedded"] = embedded
     return environment.get_template("page.html.jinja").render(
         title=title,
         model=model,
@@ -97,6 +97,6 @@ def _comparison(card: ModelCard, sample: Sample, found: Detections) -> dict[str,
     }
 
 
-def _embedded(image: np.ndarray) -> str:
+def embedded(image: np.ndarray) -> str:
     _, encoded = cv2.imencode(".jpg", image[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, 85])
     return "data:image/jpeg;base64," + base64.b64encode(encoded.tobytes()).decode()

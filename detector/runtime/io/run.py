@@ -82,9 +82,9 @@ class PredictionRun:
         source, frame, found = result.source, result.frame, result.found
         if source.is_video:
             assert found.frame is not None
-            self._labels.add_frame(source, found.frame, frame.pixels, found)
+            self._labels.add_frame(source, found.frame, frame.pixels, found, result.near_misses)
         else:
-            self._labels.add_image(source, frame.size, found)
+            self._labels.add_image(source, frame.size, found, result.near_misses)
         self._detections.add(detections_entry(result))
         self._outcome.images += 1
         self._outcome.detections += len(found)

@@ -18,6 +18,7 @@ from detector.runtime.io.remote import remote_events
 from detector.runtime.io.sources import Source
 from detector.runtime.io.video import VideoFrame, VideoInfo, open_camera, open_file
 from detector.runtime.options import Plan, StreamOptions
+from detector.runtime.postprocessing.near_misses import can_look_lower, looking_lower, sifted
 from detector.runtime.tracking import Tracker
 
 if TYPE_CHECKING:
@@ -29,6 +30,7 @@ class Result:
     source: Source
     frame: "Frame"
     found: Detections
+    near_misses: Detections | None = None
 
 
 @dataclass
@@ -48,14 +50,24 @@ class Clip:
 class Streaming:
     """A source that cannot be read adds a message to `problems`, and the others are still done."""
 
-    def __init__(self, predictor: "Predictor", plan: Plan, options: StreamOptions, sources: Sequence[Source]) -> None:
+    def __init__(
+        self,
+        predictor: "Predictor",
+        plan: Plan,
+        options: StreamOptions,
+        sources: Sequence[Source],
+        with_near_misses: bool = False,
+    ) -> None:
         self._predictor, self._plan, self._options = predictor, plan, options
+        self._sifting: Plan | None = None
         self.clips = _clips(sources, by_folder=options.track)
         self.problems: list[str] = []
         if options.track:
             for clip in self.clips:
                 clip.tracker = Tracker(plan.thresholds)
             self._plan = replace(plan, thresholds=Tracker(plan.thresholds).weak_thresholds)
+        elif with_near_misses and can_look_lower(plan):
+            self._plan, self._sifting = looking_lower(plan), plan
 
     def detections(self) -> Generator[Detections, None, None]:
         for clip in self.clips:
@@ -70,6 +82,8 @@ class Streaming:
             for result in results:
                 if clip.tracker:
                     yield replace(result, found=clip.tracker.update(result.found, result.found.time))
+                elif self._sifting:
+                    yield Result(result.source, result.frame, *sifted(result.found, self._sifting))
                 else:
                     yield result
 

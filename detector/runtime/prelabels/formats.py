@@ -83,11 +83,11 @@ class Coco(Format):
 
     def finish(self, images: Sequence[PreLabelled], by_priority: Sequence[PreLabelled]) -> None:
         inside, lone = self.shared_paths()
-        info = {"description": self._credit}
-        self._write(inside, info, images)
-        self._write(lone, info | {IMAGE_FOLDER_KEY: f"{self.name}/{self.image_folder}"}, images)
+        self._write(inside, f"../{self.image_folder}", images)
+        self._write(lone, f"{self.name}/{self.image_folder}", images)
 
-    def _write(self, path: Path, info: Record, images: Sequence[PreLabelled]) -> None:
+    def _write(self, path: Path, image_folder: str, images: Sequence[PreLabelled]) -> None:
+        info = {"description": self._credit, IMAGE_FOLDER_KEY: image_folder}
         records = CocoRecords(self._numbering.names, digits=2, ids=self._numbering.ids(self.name, first=1))
         with self._outputs.draft(path) as draft, draft.open("w") as file:
             file.write(f'{{"info": {json.dumps(info)},\n"categories": {json.dumps(records.categories())},\n"images": [')

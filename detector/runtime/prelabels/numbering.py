@@ -35,10 +35,14 @@ class Numbering:
         if all(index is None for index in indices):
             raise InputError(
                 f"None of the model's classes, such as {card.class_names[0]}, is one of those of {dataset.root}, "
-                f"such as {names[0]}. Give the model the dataset's names with class_names=, or leave out data=."
+                f"such as {names[0]}. Give the model the dataset's names with class_names=."
             )
         of_model = np.array([LEFT_OUT if index is None else index for index in indices])
         return cls(names, of_model, {dataset.format: dataset.stated_ids})
+
+    @property
+    def new_to_model(self) -> list[str]:
+        return [name for index, name in enumerate(self.names) if index not in self.of_model]
 
     def ids(self, label_format: str, first: int) -> list[int]:
         """For each name, the id that the dataset's files give it in this format, or else the next free one."""

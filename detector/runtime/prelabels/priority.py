@@ -7,8 +7,6 @@ import numpy as np
 
 from detector.datasets.validation import likeness
 
-FAINT_SCORE = 0.05  # a box that falls short of the threshold still shows where the model hesitates
-
 
 def uncertainty(scores: np.ndarray) -> float:
     """The bits that an image's labels would tell the model: the entropy of each box being right, summed."""

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from detector.core.card import Size
+from detector.core.console import say
 from detector.core.csv_text import csv_text
 from detector.core.detections import Detections
 from detector.core.errors import InputError
@@ -78,32 +79,36 @@ class PreLabels:
         if self._formats:
             self._finish()
 
-    def add_image(self, source: Source, size: Size, found: Detections, faint: Detections | None = None) -> None:
-        """`faint` has the boxes that fell short of the threshold."""
+    def add_image(self, source: Source, size: Size, found: Detections, near_misses: Detections | None) -> None:
         if self._formats:
-            self._add(source.name, size, found, faint, partial(clean_copy, source.path), read_look(source.path))
+            self._add(source.name, size, found, near_misses, partial(clean_copy, source.path), read_look(source.path))
 
     def add_frame(
-        self, source: Source, number: int, pixels: np.ndarray, found: Detections, faint: Detections | None = None
+        self, source: Source, number: int, pixels: np.ndarray, found: Detections, near_misses: Detections | None
     ) -> None:
         """A video's frame, in RGB and with nothing drawn on it."""
         if self._formats:
             name, encode = frame_name(source.name, number), partial(encode_image, rgb=pixels)
-            self._add(name, pixels.shape[:2], found, faint, encode, look_of(pixels))
+            self._add(name, pixels.shape[:2], found, near_misses, encode, look_of(pixels))
+
+    def announce(self) -> None:
+        if self._formats:
+            say(f"Model-labelled datasets, to be corrected: {', '.join(str(each.folder) for each in self._formats)}")
+            say(f"{self._outputs.folder / TO_LABEL} lists first the images that would teach the model most.")
 
     def _add(
         self,
         name: Path,
         size: Size,
         found: Detections,
-        faint: Detections | None,
+        near_misses: Detections | None,
         encode: Callable[[Path], bytes],
         look: np.ndarray,
     ) -> None:
-        found, faint = self._wanted(found), self._wanted(faint or Detections.empty())
+        found, near_misses = self._wanted(found), self._wanted(near_misses or Detections.empty())
         class_ids = self._numbering.of_model[found.class_ids]
         sample = Sample(name, *size, found.boxes, class_ids, np.zeros(len(found), bool))
-        image = PreLabelled(sample, found.scores, uncertainty(found.scores) + uncertainty(faint.scores), look)
+        image = PreLabelled(sample, found.scores, uncertainty(found.scores) + uncertainty(near_misses.scores), look)
         content = cache(encode)
         for each in self._formats:
             path = each.image_path(name)
