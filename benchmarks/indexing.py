@@ -1,7 +1,7 @@
-"""How long `read_dataset` takes, and how much memory, on large synthetic COCO and YOLO datasets.
+"""How long `read_dataset` takes, and how much memory, on large synthetic COCO, YOLO and CSV datasets.
 
     python benchmarks/indexing.py               # 10,000 and 100,000 images
-    python benchmarks/indexing.py 10000
+    python benchmarks/indexing.py 10000 --formats YOLO CSV
 
 Each image has 7 boxes and a small JPEG file of its own. The files are in the page cache, having just
 been written. Each measurement is of a fresh process, imports included.
@@ -82,15 +82,29 @@ def write_yolo(root: Path, count: int, generator: random.Random) -> None:
     (root / "data.yaml").write_text(f"train: images/train\nnames: {CLASS_NAMES}\n")
 
 
+def write_csv(root: Path, count: int, generator: random.Random) -> None:
+    rows = ["filename,width,height,class,xmin,ymin,xmax,ymax"]
+    for path in write_images(root / "train", count):
+        for _ in range(BOXES_PER_IMAGE):
+            x, y, width, height = (round(generator.uniform(1, HEIGHT / 2), 2) for _ in range(4))
+            corners = f"{x},{y},{x + width:.2f},{y + height:.2f}"
+            rows.append(f"{path.name},{WIDTH},{HEIGHT},{generator.choice(CLASS_NAMES)},{corners}")
+    (root / "train/_annotations.csv").write_text("\n".join(rows))
+
+
+WRITERS = {"COCO": write_coco, "YOLO": write_yolo, "CSV": write_csv}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("images", type=int, nargs="*", default=[10_000, 100_000])
-    counts = parser.parse_args().images
+    parser.add_argument("--formats", nargs="+", choices=WRITERS, default=list(WRITERS))
+    arguments = parser.parse_args()
     print("| Format | Images | Boxes | Wall, s | CPU, s | Peak, MB |\n|---|---|---|---|---|---|")
-    for name, write in {"COCO": write_coco, "YOLO": write_yolo}.items():
-        for count in counts:
+    for name in arguments.formats:
+        for count in arguments.images:
             with tempfile.TemporaryDirectory() as folder:
-                write(Path(folder), count, random.Random(0))
+                WRITERS[name](Path(folder), count, random.Random(0))
                 start = time.perf_counter()
                 output = subprocess.check_output([sys.executable, "-c", INDEX_ONCE, folder])
                 wall = time.perf_counter() - start

@@ -55,6 +55,18 @@ def test_joined_files_and_a_column_of_splits(read):
     assert dataset.class_names == ("2", "10")
 
 
+@pytest.mark.parametrize("row", ["a.jpg,10,20,50,60,3", "a.jpg,30,10,20,50,60\na.jpg,3,0,0,9,9"])
+def test_the_order_of_the_corners_tells_a_numbered_class_from_them(read, row):
+    assert objects_in(read({"a.jpg": None, "boxes.csv": row}))["train"]["a"][0][1] == CORNERS
+
+
+def test_the_whole_table_beside_its_splits_puts_no_test_image_into_training(read):
+    tables = {"all": "abc", "train_labels": "a", "test_labels": "b"}
+    files = {f"{name}.csv": tensorflow_csv({f"{stem}.jpg": CAT for stem in stems}) for name, stems in tables.items()}
+    dataset = read(files | {f"{stem}.jpg": None for stem in "abc"})
+    assert objects_in(dataset) == {"train": {"a": CAT, "c": CAT}, "val": {"b": CAT}}
+
+
 def test_a_competition_with_one_class_and_withheld_test_labels(read):
     files = {
         "train.csv": 'image_id,width,height,bbox,source\na,100,80,"[10, 20, 40, 40]",farm',

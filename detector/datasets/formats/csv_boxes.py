@@ -1,6 +1,5 @@
 """CSV of a box a row: TensorFlow's, RetinaNet's, Open Images' and others, which differ only in their columns."""
 
-import csv
 import re
 from collections.abc import Callable, Iterator
 from functools import cache, partial
@@ -13,20 +12,20 @@ from detector.datasets.formats.csv_columns import Layout, find_layout, header_na
 from detector.datasets.layout.index_files import Index, IndexFiles, read_index_files
 from detector.datasets.layout.inventory import Inventory
 from detector.datasets.parsing.box_formats import BOX_FORMATS
-from detector.datasets.parsing.documents import HEAD_BYTES, read_head, read_text
+from detector.datasets.parsing.documents import read_head
 from detector.datasets.parsing.raw_labels import Box, Contents, Labels, are_fractions, parse_each, stated_size
-from detector.datasets.parsing.tables import cell_number, numbered_cells
+from detector.datasets.parsing.tables import cell_number, read_cells
 from detector.datasets.parsing.values import class_name, flag
 from detector.datasets.splits import split_named
 
 KEYS = ("box_format", "crowd_boxes", "stated_sizes")
 SUFFIXES = (".csv", ".tsv")
 ONLY_CLASS = "object"
-LAYOUT = "a header such as filename,class,xmin,ymin,xmax,ymax, and then a box on each row"
+_NEEDED = "a header such as filename,class,xmin,ymin,xmax,ymax, and then a box on each row"
 _FILES = IndexFiles(SUFFIXES, find_layout)
 _BLANKS = frozenset({"", "nan", "na", "n/a", "null", "none", "[]"})
 _WHOLE_NUMBER = re.compile(r"^(\d+)[.,]0+$")
-_OPEN_IMAGES_NAME = re.compile(r'^"?(/[mg]/\w+)"?([,;\t])', re.MULTILINE)
+_OPEN_IMAGES_NAME = re.compile(r'^"?/[mg]/\w+"?([,;\t])', re.MULTILINE)
 recognise = _FILES.recognise
 
 
@@ -43,12 +42,13 @@ def read(inventory: Inventory) -> Contents:
 
 
 def _parse_file(inventory: Inventory, file: Path, findings: Findings) -> Index:
-    text = read_text(file)
-    if (layout := find_layout(text[:HEAD_BYTES])) is None:
+    head = read_head(file)
+    if (layout := find_layout(head)) is None:
         if not inventory.index and split_named([file.parent.name, file.stem]) == "test":
             findings.notes.append(f"{file} has no boxes, and is left out.")  # A challenge withholds them.
             return [], []
-        raise InputError(f"{file} starts with {text.lstrip().partition(chr(10))[0]!r:.120}. It needs {LAYOUT}.")
+        start = next(iter(head.strip().splitlines()), "")
+        raise InputError(f"{file} starts with {start!r:.120}. It needs {_NEEDED}.")
     columns = layout.columns
     is_open_images = {"imageid", "labelname"} <= set(columns.header)
     name_of = _namer(_open_images_names(inventory) if is_open_images else {})
@@ -75,8 +75,9 @@ def _parse_file(inventory: Inventory, file: Path, findings: Findings) -> Index:
         is_marked = columns.mark is not None and row[columns.mark] != "-1" and flag(row[columns.mark])
         labels.boxes.append(Box(name, to_corners(*map(number, cells)), line, is_marked))
 
-    rows = _rows(text, layout, file)
+    rows = _rows(file, layout)
     if is_open_images:  # Its tables describe millions of images, of which people fetch a few.
+        findings.notes.append(f"Of the images that {file} describes, those that are on disk are used.")
         is_here = cache(inventory.images.has)
         rows = ((line, row) for line, row in rows if len(row) <= columns.image or is_here(row[columns.image].strip()))
     parse_each(rows, add_row, file, findings)
@@ -89,17 +90,13 @@ def _parse_file(inventory: Inventory, file: Path, findings: Findings) -> Index:
     return [(labels, split_named([split.strip()]) if split else None) for (_, split), labels in images.items()], []
 
 
-def _rows(text: str, layout: Layout, file: Path) -> Iterator[tuple[int, list[str]]]:
+def _rows(file: Path, layout: Layout) -> Iterator[tuple[int, list[str]]]:
     """Without the title and the header, which files that were joined repeat."""
     at, header = layout.columns.image, layout.columns.header
-    line = 0
-    try:
-        for line, row in numbered_cells(text, layout.separator):
-            is_header = len(row) > at and "." not in row[at] and header_name(row[at]) == header[at]
-            if line >= layout.first_line and not is_header:
-                yield line, row
-    except csv.Error as error:
-        raise InputError(f"{file}, after line {line}: {error}. A quotation mark may be left open.") from None
+    for line, row in read_cells(file, layout.separator):
+        is_header = len(row) > at and "." not in row[at] and header_name(row[at]) == header[at]
+        if line >= layout.first_line and not is_header:
+            yield line, row
 
 
 def _box_cells(positions: tuple[int, ...]) -> Callable[[list[str]], list[str]]:
@@ -126,15 +123,9 @@ def _open_images_names(inventory: Inventory) -> dict[str, str]:
     names = {}
     for file in inventory.files(*SUFFIXES):
         if found := _OPEN_IMAGES_NAME.search(read_head(file)):
-            names |= {row[0]: row[1] for _, row in _description_rows(file, found[2]) if len(row) > 1 and row[1].strip()}
+            rows = read_cells(file, found[1])
+            names |= {row[0]: row[1] for _, row in rows if len(row) > 1 and row[1].strip()}
     return names
-
-
-def _description_rows(file: Path, separator: str) -> list[tuple[int, list[str]]]:
-    try:
-        return list(numbered_cells(read_text(file), separator))
-    except csv.Error as error:
-        raise InputError(f"{file} is not valid CSV: {error}.") from None
 
 
 def _doubt_columns(layout: Layout, are_unexplained_fractions: bool, file: Path, findings: Findings) -> None:

@@ -120,12 +120,22 @@ def _columns(header: list[str]) -> Columns | None:
 
 
 def _without_header(rows: list[tuple[int, list[str]]], separator: str) -> Layout | None:
-    """The first row with a box chooses the layout. A class that is a word settles it, and a number may not."""
-    boxed = ([cell.strip() for cell in row] for _, row in rows if sum(map(_is_number, row)) >= 4)
-    row = next(boxed, [])
-    layouts = [names for layout in _WITHOUT_HEADER if _fits(row, names := layout.split())]
-    columns = _columns(layouts[0]) if layouts else None
-    return Layout(separator, columns, rows[0][0], is_guessed=len(layouts) > 1) if columns else None
+    """The layout that fits the most rows. Where classes are numbers, only the order of the corners can tell."""
+    cells = [[cell.strip() for cell in row] for _, row in rows]
+    scores = {}
+    for layout in _WITHOUT_HEADER:
+        fitting = [dict(zip(layout.split(), row, strict=False)) for row in cells if _fits(row, layout.split())]
+        scores[layout] = len(fitting), sum(map(_has_corners_in_order, fitting))
+    best = [layout for layout, score in scores.items() if score[0] and score == max(scores.values())]
+    columns = _columns(best[0].split()) if best else None
+    return Layout(separator, columns, rows[0][0], is_guessed=len(best) > 1) if columns else None
+
+
+def _has_corners_in_order(row: dict[str, str]) -> bool:
+    if "xmax" not in row:
+        return True
+    x1, y1, x2, y2 = (float(row[name].replace(",", ".")) for name in ("xmin", "ymin", "xmax", "ymax"))
+    return x1 < x2 and y1 < y2
 
 
 def _fits(row: list[str], names: list[str]) -> bool:

@@ -46,15 +46,16 @@ class ImageFinder:
         self._folders_below_address: dict[Address, list[Path]] = defaultdict(list)
         self._folders_under: dict[Path, list[Path]] = defaultdict(list)
         self._repeated_stems: set[str] = set()
-        self._upload_names: UploadNames | None = None  # made when a name is first missed
+        self._upload_names = UploadNames()
         self._findings = findings
 
     def add(self, folder: Path, names: Iterable[str]) -> None:
         held = self.by_folder[folder] = {}
-        self._upload_names = None
         for name in names:
             held.setdefault(caseless(name.rpartition(".")[0]), []).append(folder / name)
         for stem, images in held.items():
+            if stem not in self._folders_with_stem:
+                self._upload_names.add(stem)
             self._folders_with_stem[stem].append(folder)
             if len(images) > 1:
                 self._repeated_stems.add(stem)
@@ -118,7 +119,6 @@ class ImageFinder:
             return stem
         if folded in self._folders_with_stem:
             return folded
-        self._upload_names = self._upload_names or UploadNames(self._folders_with_stem)
         return self._upload_names.stem_for(stem) or folded
 
     def _circles(self, wanted: Address, missing: Iterable[str]) -> Iterator[Iterable[Path]]:

@@ -13,7 +13,7 @@ from detector.datasets.layout.missing_labels import Unlabelled, backgrounds_amon
 from detector.datasets.layout.upload_names import are_two_uploads
 from detector.datasets.parsing.documents import read_head
 from detector.datasets.parsing.raw_labels import Contents, LabelledImage, Labels
-from detector.datasets.splits import SPLIT_WORDS, splits_of_files
+from detector.datasets.splits import SPLIT_WORDS, SPLITS, splits_of_files
 
 Entry = tuple[Labels, str | None]  # an image's labels, and the split that the file states for it
 Index = tuple[list[Entry], Sequence[str] | Mapping[str, int]]  # with the file's class names, and any ids
@@ -68,7 +68,8 @@ def read_index_files(
     images: dict[tuple[Path, str | None], LabelledImage] = {}
     class_names: list[str] = []
     stated_ids: dict[str, int] = {}
-    for file in sorted(splits, key=lambda file: splits[file] != "train"):  # Training's class order leads.
+    # Training's class order leads, and a file of no split adds only the images that no split has.
+    for file in sorted(splits, key=lambda file: (splits[file] != "train", splits[file] is None)):
         try:
             entries, names = parse(file, findings)
         except InputError as error:
@@ -91,6 +92,9 @@ def read_index_files(
             if (path := found[stated_split].get(labels.image_name)) is None:
                 continue
             split = stated_split or splits[file]
+            if split is None and any((path, named) in images for named in SPLITS):
+                findings.warn("Labels in no split for images that have one, left out", f"{path.name} in {file}")
+                continue
             first = images.setdefault((path, split), LabelledImage(path, labels, split)).labels
             if first.source is not file:
                 rivals.add(first.source)

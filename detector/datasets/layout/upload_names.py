@@ -6,7 +6,6 @@ the images that a user puts together may come from any two of these stages.
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable
 from urllib.parse import unquote
 
 _HASH = re.compile(r"[0-9a-f]{8}(?:-|__)")
@@ -22,22 +21,32 @@ def are_two_uploads(first: str, second: str) -> bool:
 class UploadNames:
     """The images' stems, by the other names that they may go by. All are in lower case."""
 
-    def __init__(self, stems: Iterable[str]) -> None:
+    def __init__(self) -> None:
         self._by_own_name: dict[str, list[str]] = defaultdict(list)
         self._by_earlier_name: dict[str, list[str]] = defaultdict(list)
-        for stem in stems:
-            own, *earlier = _stages(stem)
-            self._by_own_name[own].append(stem)
-            for name in earlier:
-                self._by_earlier_name[name].append(stem)
+        self._waiting: list[str] = []  # Most datasets have no such names, and are spared the work.
+
+    def add(self, stem: str) -> None:
+        if _HASH.match(stem):
+            self._index(stem)
+        else:
+            self._waiting.append(stem)
 
     def stem_for(self, name: str) -> str | None:
         """The one image that was renamed to this name, or from it."""
         own, *earlier = _stages(name)
         originals = [own, *earlier] if earlier or "%" in name else []
+        while originals and self._waiting:
+            self._index(self._waiting.pop())
         matches = [*map(self._by_own_name.get, originals), self._by_earlier_name.get(own)]
         stems = next(filter(None, matches), [])
         return stems[0] if len(stems) == 1 else None
+
+    def _index(self, stem: str) -> None:
+        own, *earlier = _stages(stem)
+        self._by_own_name[own].append(stem)
+        for name in earlier:
+            self._by_earlier_name[name].append(stem)
 
 
 def _stages(name: str) -> list[str]:

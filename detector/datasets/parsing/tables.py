@@ -3,7 +3,10 @@
 import csv
 import re
 from collections.abc import Iterator
+from pathlib import Path
 
+from detector.core.errors import InputError
+from detector.datasets.parsing.documents import read_text
 from detector.datasets.parsing.values import number
 
 SEPARATORS = ",;\t|"
@@ -12,8 +15,17 @@ _THOUSANDS_OR_DECIMALS = re.compile(r"\s*-?[1-9]\d{0,2},\d{3}\s*")
 
 def numbered_cells(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
     """The rows that are not blank, each with the number of the line on which it ends."""
-    rows = csv.reader(text.splitlines(keepends=True), delimiter=separator, skipinitialspace=True, strict=False)
+    rows = csv.reader(text.splitlines(keepends=True), delimiter=separator, skipinitialspace=True)
     return ((rows.line_num, row) for row in rows if "".join(row).strip())
+
+
+def read_cells(file: Path, separator: str) -> Iterator[tuple[int, list[str]]]:
+    line = 0
+    try:
+        for line, row in numbered_cells(read_text(file), separator):
+            yield line, row
+    except csv.Error as error:
+        raise InputError(f"{file}, after line {line}: {error}. A quotation mark may be left open.") from None
 
 
 def cell_number(cell: str, separator: str) -> float:
