@@ -10,7 +10,7 @@ BOX = [3, 0.3, 0.5, 0.4, 0.5]
 
 def lines(*images):
     records = [{"type": "dataset", "class_names": {"3": "cat", "0": "dog"}}, *images]
-    return {"pets.ndjson": "\n".join(map(json.dumps, records))}
+    return {"pets.ndjson": "\n".join(["Pets, version 2", *map(json.dumps, records)])}
 
 
 @pytest.mark.parametrize(
@@ -40,7 +40,7 @@ def test_each_split_may_have_an_image_of_one_name(read):
         (lines({"file": "a.jpg", "url": "https://files.example/a.jpg"}), "downloads nothing"),
         (
             lines({"file": "a.jpg", "annotations": {"classification": [0]}}) | {"a.jpg": None},
-            "line 2: .*classification",
+            "line 3: .*classification",
         ),
         ({"pets.ndjson": '{"file": "a.jpg"}', "a.jpg": None}, "class_names"),
     ],

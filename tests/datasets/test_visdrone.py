@@ -25,7 +25,7 @@ def test_the_published_folders(read):
 @settings(deadline=None, derandomize=True, database=None, max_examples=25)
 @given(
     objects=st.lists(st.tuples(st.sampled_from(list(CATEGORIES)), boxes), min_size=1, max_size=3),
-    start=st.sampled_from(["", "\ufeff", "\n"]),
+    start=st.sampled_from(["", "\ufeff", "\n", "Flight 7,,\n,,\n", "left,top,w,h,score,category,cut,hidden\n"]),
     separator=st.sampled_from([",", ", ", ";", "\t", " ", ".0,"]),
     end=st.sampled_from(["\n", "\r\n", ",\n\n"]),
 )

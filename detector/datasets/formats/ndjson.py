@@ -3,6 +3,7 @@
 import json
 import re
 from functools import partial
+from itertools import dropwhile
 from pathlib import Path
 
 from detector.core.errors import InputError
@@ -30,6 +31,7 @@ def read(inventory: Inventory) -> Contents:
 def _parse_file(inventory: Inventory, file: Path, findings: Findings) -> Index:
     # A JSON string may hold the other characters at which `splitlines` breaks.
     lines = [(line, text) for line, text in enumerate(re.split(r"\r\n?|\n", read_text(file)), 1) if text.strip()]
+    lines = list(dropwhile(lambda numbered: "{" not in numbered[1], lines))  # a title
     names = _class_names(lines[0][1] if lines else "", file)
     addresses = []
 

@@ -1,6 +1,7 @@
 """VisDrone's images: a text file per image, with left, top, width, height, score, category and two flags on a row."""
 
 import re
+from itertools import dropwhile
 from pathlib import Path
 
 from detector.datasets.findings import Findings
@@ -17,11 +18,12 @@ CLASS_NAMES = (
     *("truck", "tricycle", "awning-tricycle", "bus", "motor"),
 )
 _CATEGORIES = (DONT_CARE, *CLASS_NAMES, DONT_CARE)  # The benchmark scores neither "ignored regions" nor "others".
-_FIELD = re.compile(r"[^\s,;]+")
+_LINES_SAMPLED = 8
+_FIELD = re.compile(r'[^\s,;"]+')
 
 
 def resembles(head: str) -> bool:
-    return any(map(_is_row, head.splitlines()[:3]))
+    return any(map(_is_row, head.splitlines()[:_LINES_SAMPLED]))
 
 
 def _is_row(line: str) -> bool:
@@ -29,7 +31,12 @@ def _is_row(line: str) -> bool:
         _, _, width, height, *codes = map(float, _FIELD.findall(line))
     except ValueError:
         return False
-    return len(codes) == 4 and max(abs(width), abs(height)) >= 2 and codes[0] in (0, 1) and all(map(float.is_integer, codes))
+    return (
+        len(codes) == 4
+        and max(abs(width), abs(height)) >= 2
+        and codes[0] in (0, 1)
+        and all(map(float.is_integer, codes))
+    )
 
 
 _FILES = LabelFiles(".txt", resembles)
@@ -41,11 +48,12 @@ def read(inventory: Inventory) -> Contents:
 
 
 def _parse_file(file: Path, findings: Findings) -> Labels:
-    return Labels(file, parse_each(numbered_lines(read_text(file)), _parse_row, file, findings))
+    rows = [(line, fields) for line, text in numbered_lines(read_text(file)) if (fields := _FIELD.findall(text))]
+    below_title = list(dropwhile(lambda row: sum(field[0].isdigit() for field in row[1]) < 4, rows))
+    return Labels(file, parse_each(below_title or rows, _parse_row, file, findings))
 
 
-def _parse_row(text: str, line: int) -> Box:
-    fields = _FIELD.findall(text)
+def _parse_row(fields: list[str], line: int) -> Box:
     if len(fields) != 8:
         raise ValueError(f"{len(fields)} fields, where VisDrone has 8")
     left, top, width, height, score, category, _, _ = map(number, fields)
