@@ -11,6 +11,9 @@ defaults:
 classes: null         # keep only these
 weights: null         # a file or a name to start from; with data= and no backbone=, yolox-nano.
                       # Its head, neck and backbone replace the defaults above, unless you name your own
+keep_classes: false   # also find every class of weights=, which then needs no labels
+teacher: null         # a model to learn from beside the labels: any that predict takes
+extra_images: null    # a folder of unlabelled images, which the teacher labels
 pretrained: true      # ImageNet weights for a timm backbone: true, false, or a local file
 image_size: 320       # or [height,width], or auto to fit the objects
 epochs: null          # null fits this, batch_size, freeze, validate_every and workers to the data and machine

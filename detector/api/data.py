@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -19,7 +19,7 @@ from detector.datasets.options import DatasetOptions, LabelKeys
 from detector.datasets.splits import split_meant
 from detector.datasets.validation import version_1
 from detector.datasets.validation.lineage import Lineage
-from detector.datasets.validation.separation import TrainingData, separate_for_scoring, separate_for_training
+from detector.datasets.validation.separation import TrainingData, recalled, separate_for_scoring, separate_for_training
 from detector.runtime.exported import EXPORTED_SUFFIXES
 
 if TYPE_CHECKING:
@@ -83,11 +83,16 @@ def saved_keys(saved: dict[str, Any]) -> dict[str, Any]:
     return vars(LabelKeys(doubtful_labels="accept")) | saved if saved else saved
 
 
-def for_training(keys: DataKeys, seed: int, parent: "Checkpoint | None" = None) -> TrainingData:
-    """With a validation split that is new to the run and to `parent`, the checkpoint that it resumes or starts from."""
+def for_training(
+    keys: DataKeys, seed: int, parent: "Checkpoint | None" = None, teacher: tuple[Path, ModelCard] | None = None
+) -> TrainingData:
+    """With a validation split that is new to the run, to its teacher, and to the checkpoint that it goes on from."""
     dataset = keys.read()
-    lineage = _lineage(parent.path, parent.card, parent.description, keys, dataset) if parent else Lineage()
-    data = separate_for_training(dataset, lineage if len(lineage.records) else Lineage(seed))
+    lineages = [_lineage(parent.path, parent.card, parent.description, keys, dataset)] if parent else []
+    if teacher:
+        record = _record(*teacher, keys, dataset)
+        lineages += [record] if isinstance(record, Lineage) else [recalled(record, each) for each in dataset.parts()]
+    data = separate_for_training(dataset, Lineage.merged(lineages, seed))
     _announced(data.dataset)
     return data
 
@@ -95,15 +100,7 @@ def for_training(keys: DataKeys, seed: int, parent: "Checkpoint | None" = None) 
 def for_model(keys: DataKeys, card: ModelCard, model: Path, split: str = "val") -> Dataset:
     """In the model's classes, and with nothing that the model trained on in the split that will be scored."""
     dataset = _in_classes_of(card, keys.read())
-
-    @cache
-    def record() -> Lineage | SeenImages:
-        description = None
-        if model.suffix.lower() not in EXPORTED_SUFFIXES:
-            from detector.models.checkpoint import read_checkpoint
-
-            description = read_checkpoint(model).description
-        return card.seen if card.seen and not description else _lineage(model, card, description, keys, dataset)
+    record = cache(partial(_record, model, card, keys, dataset))
 
     def kept_apart(part: Dataset) -> Dataset:
         scored = "val" if part.splits.keys() == {"train"} else split_meant(part, split)
@@ -116,6 +113,16 @@ def for_model(keys: DataKeys, card: ModelCard, model: Path, split: str = "val") 
 def _in_classes_of(card: ModelCard, dataset: Dataset) -> Dataset:
     names = [name if name in card.class_names else card.renamed_classes.get(name, name) for name in dataset.class_names]
     return match_classes(replace(dataset, class_names=tuple(names)), card.class_names)
+
+
+def _record(model: Path, card: ModelCard, keys: DataKeys, dataset: Dataset) -> Lineage | SeenImages:
+    """What a model remembers of its images. An export has only a summary."""
+    description = None
+    if model.suffix.lower() not in EXPORTED_SUFFIXES:
+        from detector.models.checkpoint import read_checkpoint
+
+        description = read_checkpoint(model).description
+    return card.seen if card.seen and not description else _lineage(model, card, description, keys, dataset)
 
 
 def _lineage(

@@ -15,8 +15,10 @@ from detector.zoo.model_files import portable
 
 CHANGEABLE = (
     *("epochs", "patience", "trainer", "optimizer.learning_rate", "workers", "cache_gb", "validate_every"),
-    *("data", "missing_labels", "doubtful_labels", "logger", "logger_options", "callbacks", "cuda_graph"),
+    *("data", "missing_labels", "unreadable_images", "doubtful_labels"),
+    *("logger", "logger_options", "callbacks", "cuda_graph"),
 )
+MOVABLE = ("teacher", "extra_images")  # a run that has them may be told where they are now
 
 
 def resumed_config(composer: Composer, keys: Config) -> Config:
@@ -35,8 +37,9 @@ def resumed_config(composer: Composer, keys: Config) -> Config:
 
     config = composer.finish(composer.draft(run_layers(composer, usable), typed))
     before = composer.draft(run_layers(composer, saved), Layer()).config()
+    changeable = (*CHANGEABLE, *(key for key in MOVABLE if saved.get(key)))
     for key in [*typed.choices, *_changed_keys(before, without_objects(config))]:
-        if not any(key == each or key.startswith(f"{each}.") for each in CHANGEABLE):
+        if not any(key == each or key.startswith(f"{each}.") for each in changeable):
             raise InputError(
                 f"A resumed run cannot change {key}. To change it, start a new run with weights={folder / 'best.ckpt'}"
             )
@@ -45,6 +48,8 @@ def resumed_config(composer: Composer, keys: Config) -> Config:
 
 def _run_folder(keys: Config) -> Path:
     path = checked(keys["resume"], Path, "resume")
+    if str(path).lower() in ("true", "false") and not path.exists():
+        raise InputError("resume= takes a run's folder, as in resume=runs/train. For a new run, leave it out.")
     folder = path.parent if path.is_file() else path
     if (out := keys.get("out")) is not None and checked(out, Path, "out").resolve() != folder.resolve():
         raise InputError(f"A resumed run stays in {folder}. Leave out out=, or copy the folder first.")

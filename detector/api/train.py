@@ -3,10 +3,12 @@
 import io
 import os
 from contextlib import ExitStack, redirect_stdout
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Unpack
 
 from detector.api.data import DataKeys, for_training
+from detector.api.load import load
 from detector.api.objects import with_objects, without_objects
 from detector.api.quiet import quiet
 from detector.api.train_config import last_checkpoint, train_config
@@ -15,7 +17,7 @@ from detector.core.console import command_line, say
 from detector.core.errors import InputError
 from detector.core.keys import LightningKeys, TrainKeys
 from detector.core.nested import Config
-from detector.zoo.model_files import portable
+from detector.zoo.model_files import model_file, portable
 
 if TYPE_CHECKING:
     from detector.datasets.validation.separation import TrainingData
@@ -24,6 +26,7 @@ if TYPE_CHECKING:
     from detector.training.module import DetectorModule
     from detector.training.run import TrainedRun
     from detector.training.settings import TrainSettings
+    from detector.training.teacher import Teacher
 
 
 def train(**keys: Unpack[TrainKeys]) -> "TrainedRun":
@@ -40,15 +43,17 @@ def train(**keys: Unpack[TrainKeys]) -> "TrainedRun":
         config, source = train_config(keys)
         if _is_later_rank(config["trainer"]):
             silence.enter_context(redirect_stdout(io.StringIO()))
-        settings, data, dataset = _read(config, source)
+        settings, data, dataset, teacher = _read(config, source)
 
         from detector.training.run import fit
 
         saved = without_objects(config) | data.portable() | {"out": None, "resume": None}
         saved["weights"] = settings.weights and portable(settings.weights)
+        saved["teacher"] = settings.teacher and portable(settings.teacher)
+        saved["extra_images"] = settings.extra_images and str(settings.extra_images.absolute())
         if isinstance(settings.pretrained, str):
             saved["pretrained"] = str(Path(settings.pretrained).absolute())
-        run = fit(settings, saved, dataset, source, data.portable(), renamed_classes=data.rename_classes)
+        run = fit(settings, saved, dataset, source, data.portable(), teacher, renamed_classes=data.rename_classes)
     say(f"Best mAP50-95 {run.map:.3f}, mAP50 {run.map50:.3f}. Wrote {run.best} and {run.folder / 'report.html'}")
     say(f"Next: {command_line('export', model=run.best, format='tflite')}")
     return run
@@ -68,11 +73,11 @@ def lightning(**keys: Unpack[LightningKeys]) -> tuple["DetectorModule", "Detecto
             raise InputError(f"detector.lightning takes no {key}=, since the Trainer is yours. Set it up there.")
     with quiet():
         config, source = train_config(keys)
-        settings, data, dataset = _read(config, source)
+        settings, data, dataset, teacher = _read(config, source)
 
         from detector.training.preparation import lightning_parts
 
-        return lightning_parts(settings, dataset, source, data.portable(), renamed_classes=data.rename_classes)
+        return lightning_parts(settings, dataset, source, data.portable(), teacher, renamed_classes=data.rename_classes)
 
 
 def _is_later_rank(trainer: Config) -> bool:
@@ -81,9 +86,21 @@ def _is_later_rank(trainer: Config) -> bool:
     return not is_alone and any(os.environ.get(name, "0") != "0" for name in ("RANK", "SLURM_PROCID"))
 
 
-def _read(config: Config, source: "Checkpoint | None") -> tuple["TrainSettings", DataKeys, "TrainingData"]:
+def _read(
+    config: Config, source: "Checkpoint | None"
+) -> tuple["TrainSettings", DataKeys, "TrainingData", "Teacher | None"]:
     """The keys are checked before the dataset is read, which may take long."""
+    from detector.training.added_classes import for_branch
     from detector.training.settings import TrainSettings
+    from detector.training.teacher import Teacher
 
-    data, settings = checked(config, DataKeys), checked(with_objects(config), TrainSettings)
-    return settings, data, for_training(data, settings.seed, source or last_checkpoint(config["resume"]))
+    keys, settings = checked(config, DataKeys), checked(with_objects(config), TrainSettings)
+    settings.require_consistent()
+    parent, file = source or last_checkpoint(config["resume"]), settings.teacher and model_file(settings.teacher)
+    data = for_training(keys, settings.seed, parent, file and (file, load(file).card))
+    if settings.keep_classes and parent:
+        data = replace(data, dataset=for_branch(data.dataset, parent, resumes=source is None))
+    teacher = Teacher(file, load, data.dataset.class_names) if file else None
+    if teacher:
+        teacher.introduce()
+    return settings, keys, data, teacher

@@ -29,6 +29,7 @@ class DatasetKeys(CommandKeys, total=False):
     yolo_rows: Literal["polygons", "keypoints"] | None
     yolo_names: Literal["own", "joined"] | None
     unlabelled_classes: Literal["ignore", "background"] | None
+    unreadable_images: Literal["stop", "skip"]
     doubtful_labels: Literal["stop", "accept"]
 
 
@@ -117,6 +118,9 @@ class LightningKeys(DatasetKeys, total=False):
     transform: Callable[..., Any] | str | Section | None
     classes: Sequence[str] | None
     weights: PathText | None
+    keep_classes: bool
+    teacher: PathText | None
+    extra_images: PathText | None
     pretrained: bool | PathText
     image_size: SizeKey | Literal["auto"]
     epochs: int | None

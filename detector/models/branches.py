@@ -38,14 +38,10 @@ class Branch(nn.Module):
 
         scores = [each for each in merged.quantities if each.is_score]
         self._confidence = merged.gate or (self._objectness or scores[0]).name
-        theirs, ours = (_spread(coder, self._confidence).T for coder in coders)
-        lead = np.hstack([-theirs, ours])  # (slots, channels of both)
-        self.choices = nn.ModuleDict(
-            {
-                each.name: _Fixed(SHARPNESS * _spread(merged, each.name) @ lead, -SHARPNESS * LEAD)
-                for each in self._shared
-            }
-        )
+        self.choices = nn.ModuleDict()
+        for each in self._shared:
+            theirs, ours = (_spread(merged, each.name) @ _spread(coder, self._confidence).T for coder in coders)
+            self.choices[each.name] = _Fixed(SHARPNESS * np.hstack([-theirs, ours]), -SHARPNESS * LEAD)
         self.penalties = nn.ModuleDict(
             {
                 each.name: nn.ModuleList(_Fixed(-PENALTY * _spread(coder, each.name)) for coder in coders)

@@ -3,7 +3,7 @@
 from copy import deepcopy
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, cast
 
 import torch
 from torch import Tensor, nn
@@ -55,6 +55,14 @@ class Network(nn.Module):
         for branch in self.branches:
             maps = branch(features, maps)
         return maps
+
+    def newest_maps(self, images: Tensor) -> Maps:
+        """Those of the last branch by itself, in its own classes."""
+        return self.newest_branch.own_maps(self.backbone(images))
+
+    @property
+    def newest_branch(self) -> Branch:
+        return cast(Branch, self.branches[-1])
 
     def roles(self) -> dict[Tensor, Role]:
         roles: dict[Tensor, Role] = {}

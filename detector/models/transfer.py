@@ -43,7 +43,7 @@ def transfer_weights(source: Checkpoint, network: Network, card: ModelCard) -> T
     whole_parts = {role.part for role in roles.values()} - {roles[each].part for each in roles.keys() - loaded}
     known = [name for name, old_id in zip(card.class_names, old_ids, strict=True) if old_id is not None and by_class]
     new = [name for name in card.class_names if name not in known]
-    classes = f"Classes kept: {_listed(known)}. New: {_listed(new)}."
+    classes = f"Classes kept: {listed(known)}. New: {listed(new)}."
     return Transfer(set(whole_parts), f"Tensors loaded from {source.path}: {', '.join(counts)}. {classes}")
 
 
@@ -61,7 +61,7 @@ def _class_rows(old: Head, new: Head, old_ids: list[int | None]) -> dict[str, Te
     return tensors
 
 
-def _listed(names: list[str], most: int = 8) -> str:
+def listed(names: Sequence[str], most: int = 8) -> str:
     return (", ".join(names[:most]) or "none") + (f" and {len(names) - most} more" if len(names) > most else "")
 
 

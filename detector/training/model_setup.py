@@ -22,10 +22,11 @@ from detector.models.checkpoint import Checkpoint, Description
 from detector.models.importers.batch_norm import measure_statistics, unmeasured
 from detector.models.network import Network
 from detector.models.score_scaling import with_scaling
-from detector.models.transfer import transfer_weights
+from detector.models.transfer import nearest_head, single_head, transfer_weights
 from detector.quantization.calibration import calibrate, canvases, evenly
 from detector.runtime.backends.base import SIZE_MULTIPLE
 from detector.training import recipe
+from detector.training.added_classes import add_branch
 from detector.training.input_size import fit_image_size, size_advice
 from detector.training.settings import TrainSettings
 
@@ -48,11 +49,16 @@ def new_model(
     **card_fields: Any,
 ) -> tuple[Network, ModelCard, Description, dict[str, Origin]]:
     """The untrained model of a new run, and the origin of each part that has been trained before."""
+    kept = source if settings.keep_classes else None
+    if source and not settings.qat:
+        source = single_head(source, 0) if kept else nearest_head(source, dataset.class_names)
     card = replace(_card(settings, dataset), **card_fields)
     card = replace(
         card, pixel_range=_pixel_range(settings, dataset, source), merging=_merging(settings, dataset, source)
     )
     architecture = _architecture(settings, source)
+    if source and kept:
+        _require_same_layers(source, architecture, card)
     takes_imagenet = "pretrained" in architecture.backbone.keywords("backbone") and not _brings(source, architecture)
     pretrained = Path(settings.pretrained) if isinstance(settings.pretrained, str) else settings.pretrained
     if isinstance(pretrained, Path) and not takes_imagenet:
@@ -68,10 +74,13 @@ def new_model(
     paths = [sample.path for sample in dataset.splits["train"]]
     if source:
         transfer = transfer_weights(_with_statistics(with_scaling(source, {}), paths, card), network, card)
-        say(transfer.report)
+        if not kept:
+            say(transfer.report)
         trained |= dict.fromkeys(transfer.whole_parts, Origin.DETECTOR)
     if not trained:
         say("Starting from random weights.")
+    if kept:
+        network, card = add_branch(kept, network, card, settings.freeze)
 
     ranges = None
     if settings.qat:
@@ -80,10 +89,10 @@ def new_model(
                 "qat=true fine-tunes a trained model: give weights=best.ckpt, with its own classes and layers."
             )
         ranges = calibrate(network, card, paths).ranges
-    return network, card, Description(architecture, data_keys, ranges), trained
+    return network, card, Description(network.architecture, data_keys, ranges), trained
 
 
-def fitted_to_start(settings: TrainSettings, trained: dict[str, Origin]) -> TrainSettings:
+def fitted_to_start(settings: TrainSettings, architecture: Architecture, trained: dict[str, Origin]) -> TrainSettings:
     """What was trained before is frozen early on and moves slowly. What is new moves fast."""
     given = settings.optimizer
     backbone, neck, tower = (trained.get(part, Origin.RANDOM).value for part in ("backbone", "neck", "tower"))
@@ -93,7 +102,9 @@ def fitted_to_start(settings: TrainSettings, trained: dict[str, Origin]) -> Trai
         neck_factor=given.neck_factor or neck,
         tower_factor=given.tower_factor or tower,
     )
-    if settings.freeze is None:
+    if settings.keep_classes:
+        settings = replace(settings, freeze=architecture.shared_strides[-1])
+    elif settings.freeze is None:
         settings = replace(settings, freeze=4 if "backbone" in trained and not settings.qat else 0)
     return replace(settings, optimizer=optimizer)
 
@@ -101,9 +112,19 @@ def fitted_to_start(settings: TrainSettings, trained: dict[str, Origin]) -> Trai
 def _architecture(settings: TrainSettings, source: Checkpoint | None) -> Architecture:
     """Where it is the source's, it keeps the source's channels too."""
     asked = Architecture.of({"backbone": settings.backbone, "neck": settings.neck, "head": plain(settings.head)})
-    if source and replace(source.description.architecture, channels={}).completed() == asked.completed():
-        return source.description.architecture
-    return asked
+    theirs = source.description.architecture if source else asked
+    return theirs if Architecture(theirs.backbone, theirs.neck, theirs.head).completed() == asked.completed() else asked
+
+
+def _require_same_layers(source: Checkpoint, architecture: Architecture, card: ModelCard) -> None:
+    if (architecture, plain(card.constants), card.resize) != (
+        source.description.architecture,
+        plain(source.card.constants),
+        source.card.resize,
+    ):
+        raise InputError(
+            f"keep_classes=true keeps the layers of {source.path}, so the backbone, neck and head cannot be changed."
+        )
 
 
 def _with_statistics(source: Checkpoint, paths: list[Path], card: ModelCard) -> Checkpoint:
@@ -142,15 +163,17 @@ def _card(settings: TrainSettings, dataset: Dataset) -> ModelCard:
 
     if advice := size_advice(train, card):
         warn(advice)
-    refitted = build_coder(card).refit(recipe.object_sizes(train, card)) if settings.refit_anchors else {}
+    refits = settings.refit_anchors and not settings.keep_classes
+    refitted = build_coder(card).refit(recipe.object_sizes(train, card)) if refits else {}
     if refitted:
         say(f"The {' and '.join(refitted)} did not fit these objects, and were fitted to them.")
     return replace(card, constants=card.constants | refitted)
 
 
 def _pixel_range(settings: TrainSettings, dataset: Dataset, source: Checkpoint | None) -> PixelRange | None:
-    """QAT goes on from its source, so it keeps that one's range."""
-    fitted = source.card.pixel_range if source and settings.qat else fit_pixel_range(dataset.splits["train"])
+    """QAT goes on from its source, and kept classes are its source's, so both keep that one's range."""
+    is_kept = settings.qat or settings.keep_classes
+    fitted = source.card.pixel_range if source and is_kept else fit_pixel_range(dataset.splits["train"])
     if fitted:
         say(f"Pixel values from {fitted.low:g} to {fitted.high:g} become 0 to 255. The model keeps this range.")
     return fitted

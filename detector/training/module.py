@@ -32,6 +32,7 @@ from detector.training.optimization.optimizer import build_optimizer
 from detector.training.optimization.scheduler import WarmupAndDecay
 from detector.training.resuming import bring_up_to_date
 from detector.training.settings import Optimisation
+from detector.training.teacher import Teacher
 
 READ_LOSSES_EVERY = 16  # batches
 
@@ -55,7 +56,10 @@ class DetectorModule(pl.LightningModule):
         description: Description,
         optimisation: Optimisation,
         cuda_graph: bool = False,
+        teacher: Teacher | None = None,
+        trains_branch: bool = False,
     ) -> None:
+        """With `trains_branch`, the criterion and the training labels are for the network's newest branch."""
         super().__init__()
         self.network = network
         self.criterion = criterion
@@ -63,6 +67,8 @@ class DetectorModule(pl.LightningModule):
         self.description = description
         self.optimisation = optimisation
         self.cuda_graph = cuda_graph
+        self.teacher = teacher
+        self.trains_branch = trains_branch
         self.history = History()
         self.validation: Validation | None = None  # this epoch's, if it has had one
         self._average = RunSizedAverage(optimisation.ema)
@@ -82,9 +88,14 @@ class DetectorModule(pl.LightningModule):
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         """The terms whose sum is minimised. Override this to add one."""
-        maps = self(as_input(batch.pixels, self.device))
+        images = as_input(batch.pixels, self.device)
+        maps = self.network.newest_maps(images) if self.trains_branch else self(images)
         with torch.autocast(self.device.type, enabled=False):
-            return self.criterion({name: each.float() for name, each in maps.items()}, batch.labels)
+            maps = {name: each.float() for name, each in maps.items()}
+            terms = self.criterion(maps, batch.labels)
+            if self.teacher:
+                terms |= self.teacher.losses(batch.pixels, maps, self.criterion)
+            return terms
 
     def configure_callbacks(self) -> pl.Callback:
         return self._average

@@ -19,6 +19,7 @@ from detector.training.launching import other_processes
 from detector.training.preparation import Prepared, prepare
 from detector.training.process import settings_restored
 from detector.training.settings import TrainSettings
+from detector.training.teacher import Teacher, with_extra_images
 from detector.training.trainer import LOGGERS, Devices, find_devices
 
 LEARNED_NOTHING = 0.02  # mAP50
@@ -43,16 +44,17 @@ def fit(
     data: TrainingData,
     source: Checkpoint | None,
     data_keys: dict[str, Any],
+    teacher: Teacher | None = None,
     **card_fields: Any,
 ) -> TrainedRun:
     """`config` is saved with the run. `source` gives the first weights; a resumed run has its own."""
-    settings.require_consistent()
     _require_valid_extras(settings)
     with settings_restored():
         devices = find_devices(settings)
         if devices.is_first:
             require_usable(settings.out, settings.resume)
-        prepared = prepare(settings, devices, data, source, data_keys, **card_fields)
+        data = with_extra_images(data, teacher, settings)
+        prepared = prepare(settings, devices, data, source, data_keys, teacher, **card_fields)
         split = {name: [str(sample.path) for sample in samples] for name, samples in data.dataset.splits.items()}
         claim = reserved(settings.out, settings.resume) if devices.is_first else nullcontext(settings.resume or Path())
         with claim as path:

@@ -70,6 +70,9 @@ class TrainSettings:
     batch_size: Count | None
     seed: Annotated[int, msgspec.Meta(ge=0, lt=2**32)]
     weights: Path | None
+    keep_classes: bool
+    teacher: Path | None
+    extra_images: Path | None
     pretrained: bool | str
     freeze: Literal[0, 2, 4, 8, 16, 32] | None
     refit_anchors: bool
@@ -95,6 +98,12 @@ class TrainSettings:
     def require_consistent(self) -> None:
         if self.tile_scale and not self.tile:
             raise InputError("tile_scale= has no effect without tile=true.")
+        if self.extra_images and not self.teacher:
+            raise InputError("extra_images= needs a teacher= to label them.")
+        if self.teacher and self.cuda_graph:
+            raise InputError("cuda_graph=true cannot replay a teacher=. Leave one of them out.")
+        if self.keep_classes and (self.qat or not self.weights):
+            raise InputError("keep_classes=true needs weights=, the model whose classes are kept, and no qat=true.")
         if self.logger_options and not self.logger:
             raise InputError("logger_options has no effect without logger=.")
         if "log_every_n_steps" in self.trainer and not (self.logger or self.callbacks):

@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from pathlib import Path
@@ -38,6 +39,14 @@ class Lineage:
             return cls(int.from_bytes(content[:4]), np.frombuffer(content, _RECORD, offset=4))
         except ValueError:
             raise InputError(f"{source} is a damaged checkpoint: its record of training images is cut.") from None
+
+    @classmethod
+    def merged(cls, lineages: Sequence[Self], seed: int) -> Self:
+        """With the seed of the first that records any image, or else this one."""
+        first, *others = [each for each in lineages if len(each.records)] or [cls(seed)]
+        for other in others:
+            first = first.including(other.records["print"], other.records["side"])
+        return first
 
     def to_text(self) -> str:
         return base64.b64encode(self.seed.to_bytes(4) + self.records.tobytes()).decode()

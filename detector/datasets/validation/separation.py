@@ -114,6 +114,12 @@ def _split_parts(dataset: Dataset, samples: list[Sample], prints: np.ndarray, li
     return _Split(in_train, in_val, lineage, notes)
 
 
+def recalled(seen: SeenImages, dataset: Dataset) -> Lineage:
+    """What an export's summary says of those images of a dataset that a run could validate on."""
+    has_val = "val" in dataset.splits
+    return expand(seen, fingerprints(dataset.splits.get("val" if has_val else "train", [])), has_val)[0]
+
+
 def _drawn_split(dataset: Dataset, prints: np.ndarray, lineage: Lineage) -> _Split:
     """One of several parts may go without validation images, since the others can have some."""
     samples = dataset.splits["train"]
@@ -131,8 +137,9 @@ def _drawn_split(dataset: Dataset, prints: np.ndarray, lineage: Lineage) -> _Spl
         sides = draw_sides(prints[distinct], classes, trained)
     if has_objects.sum() > 1 and not has_objects[sides == Side.VAL].any() and not part:
         raise InputError(
-            f"The model that this run starts from has trained on all that could validate it in {dataset.root}. "
-            "Add labelled images that it has not seen, give the dataset a val folder, or train without weights=."
+            "The model that this run starts from, or its teacher, has trained on all that could validate it in "
+            f"{dataset.root}. Add labelled images that it has not seen, give the dataset a val folder, or train "
+            "without that weights= or teacher=."
         )
 
     in_train, in_val = sides[places] == Side.TRAIN, sides[places] == Side.VAL
