@@ -17,6 +17,7 @@ Kind = Literal["missing box", "wrong class", "loose box", "no object"]
 # The score at which a detection with nothing against it is as likely as not to show a mistake. False boxes are
 # common, while a class that the model prefers at a labelled object is seldom wrong.
 EVEN_FOR_BOX, EVEN_FOR_CLASS = 0.4, 0.15
+LEAST_FOR_MISSING = 0.1  # weaker boxes would fill the ranking, and are next to never objects
 NEAR_IOU = 0.25  # the overlap from which a detection may be of a loose label's object
 OVERLAPS, LOOSENESS = (0.45, 0.85, 1.0), (1.0, 0.01, 0.0)  # and linear in between
 SLACK = 0.01  # of the image's longer side: no model places an edge more finely, which matters for small boxes
@@ -61,7 +62,7 @@ def suspects_in(sample: Sample, opinion: Opinion) -> Iterator[Suspect]:
             is_unlabelled[best] = False
         options = _mistakes_of(sample, sample.boxes[label], int(sample.class_ids[label]), guess, opinion.support[label])
         yield max(options, key=lambda each: each.suspicion)
-    yield from _missing(sample, found[is_unlabelled])
+    yield from _missing(sample, found[is_unlabelled & (found.scores >= LEAST_FOR_MISSING)])
 
 
 def _mistakes_of(
