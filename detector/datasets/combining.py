@@ -17,7 +17,7 @@ from detector.datasets.formats.yolo import UNNAMED_NOTE
 from detector.datasets.options import DatasetOptions
 from detector.datasets.reading import refuse_keys_without_effect, survey
 from detector.datasets.side_by_side import exports_in
-from detector.datasets.splits import SPLIT_WORDS, SPLITS, split_meant
+from detector.datasets.splits import SPLIT_WORDS, SPLITS, split_meant, splits_of_folders
 
 MOST_MISSED_BY_CHANCE = 3  # images: where this many with a class are expected, one part in twenty has none
 
@@ -37,9 +37,11 @@ def survey_all(paths: Sequence[Path], options: DatasetOptions) -> tuple[Dataset,
             raise InputError(f"unlabelled_classes= is for several datasets, and {paths[0]} is one. Leave it out.")
         return survey(paths[0], options)
 
-    parts = {}
+    parts, named_splits = {}, _splits_by_name(paths)
     for name, path in _by_short_name(paths).items():
         dataset, own = survey(path, replace(options, keep=None, drop=(), rename={}), is_part=True)
+        if dataset.splits.keys() == {"train"} and (split := named_splits.get(path)):
+            dataset = replace(dataset, splits={split: dataset.samples})
         part = Part(name, dataset.root, dataset.format, dataset.val_is_test)
         parts[part] = dataset
         findings.errors += own.errors
@@ -96,6 +98,12 @@ def _by_short_name(paths: Sequence[Path]) -> dict[str, Path]:
     whole = [Path(os.path.abspath(path)).parts for path in paths]  # noqa: PTH100 - a link keeps its own name
     ends = ([Path(*parts[-length:]).as_posix() for parts in whole] for length in count(1))
     return dict(zip(next(names for names in ends if len(set(names)) == len(names)), paths, strict=True))
+
+
+def _splits_by_name(paths: Sequence[Path]) -> dict[Path, str | None]:
+    """As in data=[train,valid]. The names are no splits if they would leave nothing to train on."""
+    splits = splits_of_folders({Path(path.stem) for path in paths})
+    return {} if set(splits.values()) <= {"val", "test"} else {path: splits[Path(path.stem)] for path in paths}
 
 
 def _doubt_unnamed(parts: Mapping[Part, Dataset], options: DatasetOptions, findings: Findings) -> None:

@@ -70,6 +70,20 @@ def test_a_dataset_of_several_folders_is_still_one(tmp_path, files):
     assert [sample.part for sample in read(write_tree(tmp_path, files)).samples] == [None, None]
 
 
+def test_zips_are_parts_unless_they_lie_unpacked_beside_them(tmp_path):
+    shutil.make_archive(tmp_path / "all/cats-v2", "zip", export(tmp_path / "all/cats", "voc", "cat"))
+    shutil.make_archive(tmp_path / "all/pets", "zip", put_scenes(tmp_path / "pets", range(3)))
+    put_scenes(tmp_path / "all/raw", [9]).joinpath("9.txt").unlink()
+    for dataset in read(tmp_path / "all"), read(shutil.make_archive(tmp_path / "one", "zip", tmp_path / "all")):
+        assert labelled(dataset) == {"cats": ["cat"], "pets.zip": ["cat", "dog", "fox"]}
+        assert re.search("Images without labels beside the datasets.*raw", notes_of(dataset))
+
+
+def test_parts_that_are_named_as_splits_are_those_splits(tmp_path):
+    dataset = read(put_scenes(tmp_path / "train", range(3)), put_scenes(tmp_path / "valid", [3]))
+    assert dataset.image_counts == "3 train, 1 val"
+
+
 def test_letter_case_tells_only_single_letters_apart(tmp_path):
     dataset = read(export(tmp_path / "a", "voc", "Cat", "K"), export(tmp_path / "b", "coco", "cat", "k"))
     assert labelled(dataset) == {"a": ["Cat", "K"], "b": ["Cat", "k"]}
