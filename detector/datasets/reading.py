@@ -63,7 +63,7 @@ _DEFAULTS = DatasetOptions()
 
 
 def read_dataset(path: Path, options: DatasetOptions = _DEFAULTS) -> Dataset:
-    """Read a dataset's folder or index file. Of the images, only the headers are read."""
+    """Read a dataset's folder, zip or index file. By default, only the images' headers are read."""
     dataset, findings = survey(path, options)
     findings.raise_errors()
     return dataset
@@ -98,7 +98,7 @@ def survey(path: Path, options: DatasetOptions, is_part: bool = False) -> tuple[
     if not contents.images and not findings.errors:
         _refuse_unlabelled(inventory, format_name if options.format else None)
     if findings.errors and not any(image.labels.boxes for image in contents.images) and format_name == "yolo":
-        findings.errors[0] += f"\nNot one row in {inventory.root} could be read. {describe(inventory)}"
+        findings.errors[0] += f"\nNot one box in {inventory.root} could be read. {describe(inventory)}"
     if not is_part:
         refuse_keys_without_effect(options, [format_name])
     dataset = assemble(inventory.root, format_name, contents, options, findings)

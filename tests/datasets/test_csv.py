@@ -96,6 +96,7 @@ def test_open_images(read, at):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
+        ('a.jpg,10,20,50,60,cat\na.jpg,10,20,50,60,"cat\na.jpg,1,2,5,6,cat', "after line 1: .* left open"),
         ("a.jpg,3,10,20,50,60", "Add a header"),
         ("file,animal,xmin,ymin,xmax,ymax\na.jpg,cat,10,20,50,60", r"\(animal\) holds the classes"),
         ("file,class,x,y,w,h\na.jpg,cat,0.3,0.5,0.4,0.5", "box_format=cxcywh"),

@@ -163,7 +163,7 @@ def test_a_key_leaves_out_unreadable_images(read, content):
     ("files", "found", "nearest"),
     [
         ({"ann/a.jpg.json": '{"objects": []}'}, r'1 image, 1 \.json file.*`\{"objects": \[\]\}`', "is LabelMe"),
-        ({"via.json": '{"a.jpg": {"regions": []}}', "README.txt": "Pets " * 50}, "via.json matches no", "is COCO"),
+        ({"via.json": '{"a.jpg": {"regions": []}}', "README.txt": "Pets " * 50}, "via.json starts with", "is COCO"),
         ({"labelTxt/a.txt": "1 2 3 4 5 6 7 8 plane 0"}, "starts with `1 2 3 4 5 6 7 8 plane 0`", "is YOLO"),
         ({"train.tfrecord": b"\x01\x02"}, "train.tfrecord is not a text file", "is CSV"),
         ({"masks/a.png": None}, "2 images in 2 folders.*masks", "is COCO"),

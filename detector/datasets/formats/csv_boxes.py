@@ -26,6 +26,7 @@ _FILES = IndexFiles(SUFFIXES, find_layout)
 _BLANKS = frozenset({"", "nan", "na", "n/a", "null", "none", "[]"})
 _WHOLE_NUMBER = re.compile(r"^(\d+)[.,]0+$")
 _OPEN_IMAGES_NAME = re.compile(r'^"?/[mg]/\w+"?([,;\t])', re.MULTILINE)
+_Images = dict[tuple[str, str], Labels]  # by the image's name and its split, as they are written
 recognise = _FILES.recognise
 
 
@@ -49,18 +50,37 @@ def _parse_file(inventory: Inventory, file: Path, findings: Findings) -> Index:
             return [], []
         start = next(iter(head.strip().splitlines()), "")
         raise InputError(f"{file} starts with {start!r:.120}. It needs {_NEEDED}.")
+    rows, names_by_code = _rows(file, layout), {}
+    if {"imageid", "labelname"} <= set(layout.columns.header):
+        # Open Images' tables describe millions of images, of which people fetch a few.
+        findings.notes.append(f"Of the images that {file} describes, those that are on disk are used.")
+        is_here, at = cache(inventory.images.has), layout.columns.image
+        rows = ((line, row) for line, row in rows if len(row) <= at or is_here(row[at].strip()))
+        names_by_code = _open_images_names(inventory)
+    chosen_format = inventory.options.box_format
+    images: _Images = {}
+    parse_each(rows, _row_adder(images, file, layout, chosen_format, _namer(names_by_code)), file, findings)
+
+    in_fractions = are_fractions([box for labels in images.values() for box in labels.boxes])
+    if in_fractions:
+        for labels in images.values():
+            labels.in_fractions, labels.size = True, None
+    _doubt_columns(layout, in_fractions and not chosen_format, file, findings)
+    return [(labels, split_named([split.strip()]) if split else None) for (_, split), labels in images.items()], []
+
+
+def _row_adder(
+    images: _Images, file: Path, layout: Layout, chosen_format: str | None, name_of: Callable[[str], str]
+) -> Callable[[list[str], int], None]:
     columns = layout.columns
-    is_open_images = {"imageid", "labelname"} <= set(columns.header)
-    name_of = _namer(_open_images_names(inventory) if is_open_images else {})
-    to_corners = BOX_FORMATS[inventory.options.box_format or columns.box_format].to_corners
+    to_corners = BOX_FORMATS[chosen_format or columns.box_format].to_corners
     box_cells, number = _box_cells(columns.box), partial(cell_number, separator=layout.separator)
-    last = max(columns.image, *columns.box, *columns.size, columns.name or 0, columns.mark or 0, columns.split or 0)
-    images: dict[tuple[str, str], Labels] = {}
+    width = len(columns.header)
 
     def add_row(row: list[str], line: int) -> None:
-        if len(row) > len(columns.header) and "".join(row[len(columns.header) :]).strip():
-            raise ValueError(f"{len(row)} cells, where the table has {len(columns.header)} columns")
-        row += [""] * (last + 1 - len(row))
+        if len(row) > width and "".join(row[width:]).strip():
+            raise ValueError(f"{len(row)} cells, where the table has {width} columns")
+        row += [""] * (width - len(row))
         if not (image := row[columns.image].strip()):
             raise ValueError("the image's name is missing")
         key = image, "" if columns.split is None else row[columns.split]
@@ -75,19 +95,7 @@ def _parse_file(inventory: Inventory, file: Path, findings: Findings) -> Index:
         is_marked = columns.mark is not None and row[columns.mark] != "-1" and flag(row[columns.mark])
         labels.boxes.append(Box(name, to_corners(*map(number, cells)), line, is_marked))
 
-    rows = _rows(file, layout)
-    if is_open_images:  # Its tables describe millions of images, of which people fetch a few.
-        findings.notes.append(f"Of the images that {file} describes, those that are on disk are used.")
-        is_here = cache(inventory.images.has)
-        rows = ((line, row) for line, row in rows if len(row) <= columns.image or is_here(row[columns.image].strip()))
-    parse_each(rows, add_row, file, findings)
-
-    in_fractions = are_fractions([box for labels in images.values() for box in labels.boxes])
-    if in_fractions:
-        for labels in images.values():
-            labels.in_fractions, labels.size = True, None
-    _doubt_columns(layout, in_fractions and not inventory.options.box_format, file, findings)
-    return [(labels, split_named([split.strip()]) if split else None) for (_, split), labels in images.items()], []
+    return add_row
 
 
 def _rows(file: Path, layout: Layout) -> Iterator[tuple[int, list[str]]]:

@@ -8,6 +8,8 @@ from detector.datasets.layout.inventory import Inventory
 from detector.datasets.parsing.documents import read_head
 
 KINDS_SHOWN = 4
+MOST_INDEX_FILES = 3  # in one folder: one for each split
+FILES_COMPARED = 100
 _YOLO = (
     "YOLO: a text file named after each image, with `class x_centre y_centre width height` on each row, in fractions"
 )
@@ -49,10 +51,11 @@ def _nearest(inventory: Inventory) -> str:
     if archives := inventory.files(*_ARCHIVES):
         return f"If the dataset is in {archives[0]}, unpack it first. Of archives, only a zip can be read."
     if files:
-        file = max(files, key=lambda file: len(read_head(file)))
+        file = max(files[:FILES_COMPARED], key=lambda file: len(read_head(file)))
         per_image, for_all = _NEAREST[file.suffix.lower()]
-        is_one_of_many = sum((each.parent, each.suffix) == (file.parent, file.suffix) for each in files) > 3
-        return _about(file, "matches no image's name, and starts", per_image if is_one_of_many else for_all)
+        if len(inventory.by_folder(file.suffix.lower())[file.parent]) > MOST_INDEX_FILES:
+            return _about(file, "matches no image's name, and starts", per_image)
+        return _about(file, "starts", for_all)
     folders = [sorted(stems) for stems in inventory.images.by_folder.values()]
     if len(set(map(tuple, folders))) < len(folders):
         return f"Two folders' images have the same names, as masks do. The nearest layout with masks is {_COCO}."

@@ -13,16 +13,17 @@ SEPARATORS = ",;\t|"
 _THOUSANDS_OR_DECIMALS = re.compile(r"\s*-?[1-9]\d{0,2},\d{3}\s*")
 
 
-def numbered_cells(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
+def numbered_cells(text: str, separator: str, strict: bool = False) -> Iterator[tuple[int, list[str]]]:
     """The rows that are not blank, each with the number of the line on which it ends."""
-    rows = csv.reader(text.splitlines(keepends=True), delimiter=separator, skipinitialspace=True)
+    rows = csv.reader(text.splitlines(keepends=True), delimiter=separator, skipinitialspace=True, strict=strict)
     return ((rows.line_num, row) for row in rows if "".join(row).strip())
 
 
 def read_cells(file: Path, separator: str) -> Iterator[tuple[int, list[str]]]:
+    """Strictly, because a quotation mark that is left open would swallow the rows below it."""
     line = 0
     try:
-        for line, row in numbered_cells(read_text(file), separator):
+        for line, row in numbered_cells(read_text(file), separator, strict=True):
             yield line, row
     except csv.Error as error:
         raise InputError(f"{file}, after line {line}: {error}. A quotation mark may be left open.") from None
