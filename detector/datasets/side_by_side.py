@@ -11,7 +11,7 @@ from detector.datasets.formats.yolo_names import names_in
 from detector.datasets.layout.archives import unpacked
 from detector.datasets.layout.image_finder import names_a_kind
 from detector.datasets.layout.inventory import Inventory, exists
-from detector.datasets.layout.pre_labels import pre_labels_at
+from detector.datasets.layout.pre_labels import holds_only_pre_labels
 from detector.datasets.options import DatasetOptions
 from detector.datasets.reading import formats_in
 from detector.datasets.splits import splits_of_files, splits_of_folders
@@ -23,9 +23,9 @@ _FILE_PER_IMAGE = {"voc", "kitti", "labelme", "visdrone"}
 def exports_in(path: Path, options: DatasetOptions, findings: Findings) -> list[Path]:
     """The datasets that lie side by side in a folder or a zip, at any depth. Empty, if it is a dataset itself."""
     path = unpacked(path)
-    if not (exists(path) and path.is_dir()) or pre_labels_at(path, None, []):
+    if not (exists(path) and path.is_dir()) or holds_only_pre_labels(path):
         return []
-    folders = sorted(each for each in path.glob("[!.]*/") if each.is_dir() and each.name not in ("runs", "__MACOSX"))
+    folders = sorted(filter(_may_hold_labels, path.glob("[!.]*/")))
     splits = splits_of_folders(set(folders))
     inner = {folder for folder in folders if splits[folder] or names_a_kind(folder.name)}
     if len(inner) > 1 or _is_dataset(path, files := _files_in(path), options):
@@ -43,6 +43,11 @@ def exports_in(path: Path, options: DatasetOptions, findings: Findings) -> list[
         if left_out not in formats and find_images(unpacked(left_out)):
             findings.warn("Images without labels beside the datasets, left out", left_out)
     return [export for each in formats for export in exports_in(each, options, findings) or [each]]
+
+
+def _may_hold_labels(folder: Path) -> bool:
+    """Pre-labels may be uncorrected, so they join only when data= names them."""
+    return folder.is_dir() and folder.name not in ("runs", "__MACOSX") and not holds_only_pre_labels(folder)
 
 
 def _not_unpacked_yet(zips: list[Path], folder: Path, findings: Findings) -> list[Path]:

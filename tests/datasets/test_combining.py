@@ -17,6 +17,7 @@ from detector.core.errors import InputError
 from detector.datasets.splits import choose_split
 from tests.datasets.scenes import put, put_scenes, save_anew, scene
 from tests.datasets.writers import CORNERS, ROW, files_of, notes_of, voc_xml, write_tree
+from tests.runtime.tiny_files import brightness_onnx
 from tests.support import TINY_RUN
 
 
@@ -77,6 +78,17 @@ def test_zips_are_parts_unless_they_lie_unpacked_beside_them(tmp_path):
     for dataset in read(tmp_path / "all"), read(shutil.make_archive(tmp_path / "one", "zip", tmp_path / "all")):
         assert labelled(dataset) == {"cats": ["cat"], "pets.zip": ["cat", "dog", "fox"]}
         assert re.search("Images without labels beside the datasets.*raw", notes_of(dataset))
+
+
+def test_pre_labels_join_only_when_they_are_named(tmp_path):
+    card = ModelCard(("cow",), (64, 64), "letterbox", "yolo", target="yolov5")
+    brightness_onnx(tmp_path / "model.onnx", [[32, 32, 20, 10, 1, 1]], card)
+    own, drafts = export(tmp_path / "project/own", "coco", "cat"), tmp_path / "project/drafts"
+    detector.predict(
+        model=tmp_path / "model.onnx", source=put_scenes(tmp_path / "new", [0]), labels=["yolo"], out=drafts
+    )
+    assert read(tmp_path / "project").class_names == ("cat",)
+    assert labelled(read(own, drafts)) == {"own": ["cat"], "drafts": ["cow"]}
 
 
 def test_parts_that_are_named_as_splits_are_those_splits(tmp_path):
