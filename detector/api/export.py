@@ -1,9 +1,10 @@
 """detector.export"""
 
+from collections.abc import Mapping
 from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
 from detector.api.config import Config, configure
 from detector.api.data import DataKeys, for_model, saved_keys
@@ -13,8 +14,9 @@ from detector.core.console import command_line, say
 from detector.core.errors import InputError
 from detector.core.images import find_images
 from detector.core.keys import ExportKeys
+from detector.core.nested import leaves
 from detector.datasets.reading import NoLabelsError
-from detector.exporters.planning import choose_format, draw_blueprint, require_known_names
+from detector.exporters.planning import choose_format, draw_blueprint, require_known_names, require_parity_effect
 from detector.exporters.settings import ExportImages, ExportSettings
 from detector.exporters.tflite_file import Converter
 from detector.zoo.model_files import is_export, model_file
@@ -47,6 +49,7 @@ def export(**keys: Unpack[ExportKeys]) -> "ExportedFile":
 
         checkpoint = read_checkpoint(settings.model)
         blueprint = draw_blueprint(settings, checkpoint.card, bool(checkpoint.description.ranges))
+        require_parity_effect(_parity_keys(keys), settings, blueprint, bool(checkpoint.description.ranges))
         calibrates = blueprint.precision == "int8" and not checkpoint.description.ranges
         needs_images = calibrates or settings.parity.enabled or settings.sample or settings.thresholds == "auto"
         needs_images |= config["data"] is not None  # so that a wrong one is reported
@@ -55,6 +58,12 @@ def export(**keys: Unpack[ExportKeys]) -> "ExportedFile":
     say(f"Wrote {', '.join(map(str, [exported.path, *exported.companions]))}")
     say(f"Next: {command_line('predict', model=exported.path, source='IMAGES')}")
     return exported
+
+
+def _parity_keys(keys: Mapping[str, Any]) -> list[str]:
+    """Those that the user gave, dotted or in a dict."""
+    names = (".".join(map(str, path)) for path, _ in leaves(plain(keys)))
+    return [name.removeprefix("parity.") for name in names if name.startswith("parity.")]
 
 
 def _images(config: Config, calibration: Path | None, checkpoint: "Checkpoint") -> ExportImages:

@@ -22,6 +22,7 @@ from detector.runtime.predictor import Predictor, read_frame
 
 FAINTEST = 0.05  # a checkpoint with no score above this has found nothing
 CANDIDATE_IMAGES = 8
+TIMED_IMAGES = 3
 EXTRA_IMAGES = 100  # at most
 COMPARED_CANDIDATES = 200  # of each image, at most
 
@@ -280,7 +281,7 @@ def candidate_error(
 def _latency_ms(predictor: Predictor, canvases: Sequence[np.ndarray]) -> float:
     """The network alone, for the report. No verdict depends on it."""
     times = []
-    for canvas in canvases:
+    for canvas in canvases[:TIMED_IMAGES]:
         started = time.perf_counter()
         predictor.backend.run(canvas[None])
         times.append(time.perf_counter() - started)

@@ -1,5 +1,6 @@
 """From export's keys to the file to write. A key that would have no effect on that file is refused."""
 
+from collections.abc import Collection
 from dataclasses import replace
 
 from detector.coding import build_coder
@@ -38,6 +39,26 @@ def require_known_names(settings: ExportSettings) -> None:
         if name in others:
             raise InputError(f"{unknown} Did you mean {other_key}={name}?")
         require_choice(key, name, choices)
+
+
+def require_parity_effect(given: Collection[str], settings: ExportSettings, file: Blueprint, has_ranges: bool) -> None:
+    """`given` are the keys under `parity.` that the user set."""
+    is_int8, has_candidates = file.precision == "int8", file.card.target != "detections"
+    conditions = {  # by how a key starts
+        "": (settings.parity.enabled, "the check, which is turned off"),
+        "int8_": (is_int8, "precision=int8"),
+        "float_": (not is_int8, "precision=fp32 or fp16"),
+        "fp16_": (file.precision == "fp16" and has_candidates, "precision=fp16, and a target without NMS"),
+        "fp32_": (
+            has_ranges if is_int8 else file.precision == "fp32" and has_candidates,
+            "precision=fp32 and a target without NMS, or a model trained with qat=true",
+        ),
+        "size_": (settings.image_size is not None, "image_size="),
+    }
+    for key in sorted({*given} - {"enabled"}):
+        for prefix, (applies, condition) in conditions.items():
+            if key.startswith(prefix) and not applies:
+                raise InputError(f"parity.{key}= would have no effect: it needs {condition}. Leave it out.")
 
 
 def choose_format(settings: ExportSettings) -> str:

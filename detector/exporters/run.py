@@ -53,8 +53,7 @@ def export_checkpoint(
     converter: Converter | None,
 ) -> ExportedFile:
     """`converter` is TensorFlow's, for a TFLite file."""
-    if blueprint.precision != "int8":  # a float file is compared with the float network, even after qat=true
-        checkpoint = replace(checkpoint, description=replace(checkpoint.description, ranges=None))
+    checkpoint = _in_precision(checkpoint, blueprint)
     card, summary = with_thresholds(blueprint.card, settings.thresholds, checkpoint, images.held_out), None
     blueprint = replace(blueprint, card=card)
     if settings.target == "frigate":
@@ -91,6 +90,25 @@ def export_checkpoint(
         for file in {companions.beside(path, ending) for ending in companions.ENDINGS} - {*contents}:
             outputs.remove(file)  # it describes an earlier export
     return ExportedFile(path, summary, list(contents))
+
+
+def unproven_content(
+    settings: ExportSettings,
+    checkpoint: Checkpoint,
+    blueprint: Blueprint,
+    images: ExportImages,
+    converter: Converter | None,
+) -> bytes:
+    """A file that is only to be timed."""
+    with _one_core_spare():
+        return _writer(settings, _in_precision(checkpoint, blueprint), blueprint, images, converter)[0](blueprint)
+
+
+def _in_precision(checkpoint: Checkpoint, blueprint: Blueprint) -> Checkpoint:
+    """A float file is made from the float network, and compared with it, even after qat=true."""
+    if blueprint.precision == "int8":
+        return checkpoint
+    return replace(checkpoint, description=replace(checkpoint.description, ranges=None))
 
 
 def _writer(

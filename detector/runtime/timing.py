@@ -5,7 +5,7 @@ import statistics
 import sys
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from detector.core.placement import Placement
@@ -22,7 +22,8 @@ class Timing:
     stages_ms: dict[str, float]  # medians, for one plain view
     latency_ms: float  # the median from file to boxes, with TTA and tiles if asked for
     images_per_second: float  # when streamed
-    peak_memory_mib: float | None
+    peak_memory_mib: float | None  # the process's, so it tells only of the first model that is timed
+    precisions: dict[str, "Timing"] = field(default_factory=dict)  # the same model's other files, by their names
 
 
 def time_predictor(predictor: Predictor, paths: Sequence[Path], plan: Plan, runs: int) -> Timing:

@@ -76,6 +76,7 @@ def test_the_profile_accounts_for_every_parameter(trained, val_images, capsys):
                 f"source={val_images[0]}",
                 "runs=2",
                 "profile=true",
+                "precision=[]",
             ]
         )
         == 0

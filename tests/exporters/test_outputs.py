@@ -131,3 +131,19 @@ def test_a_key_without_effect_is_refused(export, tmp_path, keys, refused):
     with pytest.raises(detector.InputError, match=f"{refused}= would have no effect"):
         export(out=tmp_path, **keys)
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({"parity": False, "parity.images": 500}, "parity.images= .* turned off"),
+        ({"parity": {"enabled": False, "float_agreement": 0.5}}, "parity.float_agreement= .* turned off"),
+        ({"parity": {"int8_map_kept": 0.5}}, "needs precision=int8"),
+        ({"parity": {"float_map_change": 0.5}, "precision": "int8"}, "needs precision=fp32 or fp16"),
+        ({"parity": {"fp16_candidate_error": 0.5}}, "needs precision=fp16"),
+        ({"parity": {"size_map_kept": 0.5}}, "needs image_size="),
+    ],
+)
+def test_a_parity_key_without_its_check_is_refused(model, tmp_path, keys, message):
+    with pytest.raises(detector.InputError, match=message):
+        detector.export(model=model, out=tmp_path, **keys)

@@ -1,7 +1,7 @@
 """Generated clips of crossing objects with known identities, what a flawed detector makes of them, and IDF1."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -57,11 +57,13 @@ def truths(scene, seed):
             x, y = np.where(outward, outward * abs(np.column_stack([speeds.real, speeds.imag])), 0).T
             speeds = np.where(x, x, speeds.real) + 1j * np.where(y, y, speeds.imag)
         if random.random() >= scene.dropped:
-            whole = np.hstack([corners, corners + sides])
-            boxes = geometry.clip(whole, *scene.size)
-            in_front = np.triu(geometry.intersections(boxes, np.vstack([boxes, pillar_of(scene)])), 1).sum(axis=1)
-            visible = ((geometry.areas(boxes) - in_front) / geometry.areas(whole)).clip(0)
-            yield Truth(frame / scene.rate, boxes, class_ids, visible)
+            yield _truth(frame / scene.rate, np.hstack([corners, corners + sides]), class_ids, scene)
+
+
+def _truth(time, whole, class_ids, scene):
+    boxes = geometry.clip(whole, *scene.size)
+    in_front = np.triu(geometry.intersections(boxes, np.vstack([boxes, pillar_of(scene)])), 1).sum(axis=1)
+    return Truth(time, boxes, class_ids, ((geometry.areas(boxes) - in_front) / geometry.areas(whole)).clip(0))
 
 
 def pillar_of(scene):
@@ -122,6 +124,18 @@ SCENES = {
 
 # At the scale of the built-in dataset, on which the test models are trained.
 FILMED = Scene(objects=4, size=(192, 256), sides=(38, 52), speeds=(30, 80), pillar=24, seconds=6)
+OPEN = replace(FILMED, pillar=0)
+
+
+def swapping_sides(seed, count=3, frames=90):
+    """Objects that start at the left and the right of a FILMED frame, and meet in the middle on their way across."""
+    random, extent = np.random.default_rng(seed), np.array(FILMED.size[::-1])
+    sides, class_ids = random.uniform(*FILMED.sides, (count, 1)), random.integers(CLASSES, size=count)
+    starts = np.column_stack([np.arange(count) % 2, random.permutation(count) / (count - 1)])
+    ends = np.column_stack([1 - starts[:, 0], random.random(count)])
+    for frame, share in enumerate(np.linspace(0, 1, frames)):
+        corners = (starts + share * (ends - starts)) * (extent - sides)
+        yield _truth(frame / FILMED.rate, np.hstack([corners, corners + sides]), class_ids, OPEN)
 
 
 def filmed(truth, scene):

@@ -17,7 +17,7 @@ SCORE_WEIGHT = 2.0
 WEAK_PENALTY = 3.0
 OTHER_CLASS_PENALTY = 3.0
 MISSED_PENALTY = 0.4  # for each of up to three frames that the track has missed
-UNCONFIRMED_SHARE = 0.6  # of its gain, so that a new track gives way to an old one
+UNCONFIRMED_SHARE = 0.2  # of its gain, so that a new track gives way to an old one
 MOST_VARIANCE = 1.0  # however long ago an object was seen, it is looked for within a few of its own sides
 
 
