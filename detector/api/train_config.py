@@ -33,6 +33,7 @@ class _Request:
     data: object
     weights: object
     qat: bool
+    keeps_classes: bool
     parts: Config  # the file of each part that the user chose one for
     neck: object  # what head.neck= names
     takes_default_start: bool
@@ -110,7 +111,7 @@ def _read_request(composer: Composer, layers: list[Layer], typed: Layer, experim
     """With the default parts taken away, any part that is left is one that the user asked for."""
     no_parts, no_heads_neck = Layer(choices=dict.fromkeys(PARTS)), Layer({"head": {"neck": None}})
     draft = composer.draft([no_parts, no_heads_neck, *layers], typed)
-    keys = draft.config(resolve=("data", "weights", "pretrained", "qat"))
+    keys = draft.config(resolve=("data", "weights", "pretrained", "qat", "keep_classes"))
     _require_sound_experiment(experiment, keys)
     qat, has_own_data = checked(keys["qat"], bool, "qat"), keys["data"] not in (None, BUILTIN)
     names_a_start = keys["weights"] is not None or keys["pretrained"] is not True or "backbone" in keys
@@ -118,6 +119,7 @@ def _read_request(composer: Composer, layers: list[Layer], typed: Layer, experim
         data=keys["data"],
         weights=keys["weights"],
         qat=qat,
+        keeps_classes=checked(keys["keep_classes"], bool, "keep_classes"),
         parts={part: draft.choices[part] for part in PARTS if draft.choices[part]},
         neck=checked(keys["head"], Config, "head").get("neck"),
         takes_default_start=has_own_data and not names_a_start and not qat,
@@ -133,9 +135,10 @@ def _weights_layers(composer: Composer, source: "Checkpoint", request: _Request)
         del keys["neck"], keys["head"]["neck"]
     if source.description.data:  # it was trained here, at a size that the user chose
         keys["image_size"] = card.image_size
+    if request.qat or request.keeps_classes:
+        keys |= {"tile": card.tile_scale is not None, "tile_scale": card.tile_scale}
     if request.qat:  # it goes on from where the source stopped, on the same data
-        keys |= {"thresholds": card.thresholds, "tile": card.tile_scale is not None, "tile_scale": card.tile_scale}
-        keys["rename_classes"] = card.renamed_classes
+        keys |= {"thresholds": card.thresholds, "rename_classes": card.renamed_classes}
         data = saved_keys(source.description.data) if request.data is None else {}
         keys |= {key.name: data[key.name] for key in fields(DataKeys) if key.name in data}
     return saved_layers(composer, plain(keys), {})

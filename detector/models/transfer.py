@@ -110,6 +110,7 @@ def with_branch(source: Checkpoint, network: Network, card: ModelCard, shared_st
 
     architecture = replace(architecture, channels=old.channels | in_branch(network.architecture.channels))
     kept = {name: threshold for name, threshold in source.card.thresholds.items() if name not in card.class_names}
-    card = replace(card, class_names=names, thresholds=kept | card.thresholds)
+    renamed = source.card.renamed_classes | card.renamed_classes
+    card = replace(card, class_names=names, thresholds=kept | card.thresholds, renamed_classes=renamed)
     weights = source.weights | in_branch(network.state_dict())
     return Checkpoint(source.path, card, Description(architecture), weights).network(), card

@@ -45,10 +45,6 @@ def imitation_losses(criterion: Criterion, maps: Maps, found: Sequence[Detection
 
     _, generalised = paired_overlaps(take(slots.boxes, places // scores.shape[2]), true)
     given = take(scores.flatten(1)[..., None], places)[..., 0].nan_to_num()  # the other terms report a divergence
-    total = wanted.sum().clamp(min=len(found))
-    return {
-        "teacher_box": BOX_GAIN * (wanted * (1 - generalised)).sum() / total,
-        "teacher_scores": SCORE_GAIN
-        * binary_cross_entropy(given, wanted, (alignment > 0).float(), reduction="sum")
-        / total,
-    }
+    score_loss = binary_cross_entropy(given, wanted, (alignment > 0).float(), reduction="sum")
+    box_loss, total = (wanted * (1 - generalised)).sum(), wanted.sum().clamp(min=len(found))
+    return {"teacher_box": BOX_GAIN * box_loss / total, "teacher_scores": SCORE_GAIN * score_loss / total}

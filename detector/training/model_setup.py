@@ -52,6 +52,8 @@ def new_model(
     kept = source if settings.keep_classes else None
     if source and not settings.qat:
         source = single_head(source, 0) if kept else nearest_head(source, dataset.class_names)
+    for name in settings.thresholds:
+        require_choice("class", name, [*(kept.card.class_names if kept else ()), *dataset.class_names])
     card = replace(_card(settings, dataset), **card_fields)
     card = replace(
         card, pixel_range=_pixel_range(settings, dataset, source), merging=_merging(settings, dataset, source)
@@ -144,7 +146,7 @@ def _brings(source: Checkpoint | None, architecture: Architecture) -> bool:
 
 def _card(settings: TrainSettings, dataset: Dataset) -> ModelCard:
     head, train = settings.head, dataset.splits["train"]
-    for name in (*settings.class_weights, *settings.thresholds):
+    for name in settings.class_weights:
         require_choice("class", name, dataset.class_names)
     size = _image_size(settings, train)
     tile_scale = (settings.tile_scale or recipe.fit_tile_scale(train, size)) if settings.tile else None

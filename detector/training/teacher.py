@@ -91,10 +91,8 @@ class Teacher:
     def losses(self, pixels: Tensor, maps: Maps, criterion: Criterion) -> dict[str, Tensor]:
         """How far the student's maps of a batch are from the teacher's boxes and scores in the same pixels."""
         frames = [Frame(each, each.shape[:2]) for each in pixels.cpu().numpy()]
-        found = [
-            each.best(MOST_HINTS) for each in self._find(frames, PredictOptions(confidence=HINT_CONFIDENCE, tile=False))
-        ]
-        return imitation_losses(criterion, maps, found)
+        found = self._find(frames, PredictOptions(confidence=HINT_CONFIDENCE, tile=False))
+        return imitation_losses(criterion, maps, [each.best(MOST_HINTS) for each in found])
 
     def _find(self, images: Sequence[Path | Frame], options: PredictOptions) -> Iterator[Detections]:
         """In the student's classes."""

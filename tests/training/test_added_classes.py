@@ -51,7 +51,8 @@ def test_every_head_learns_only_in_its_branch_and_is_validated_in_the_whole_mode
 def test_a_class_that_the_dataset_names_and_never_labels_is_kept(few_shapes, source, tmp_path):
     folder = shutil.copytree(few_shapes, tmp_path / "data")
     (folder / "data.yaml").write_text((folder / "data.yaml").read_text().replace("triangle]", "triangle, dog]"))
-    module, _ = detector.lightning(data=folder, weights=source, freeze=32, **RUN)
+    module, _ = detector.lightning(data=folder, weights=source, freeze=32, thresholds={"dog": 0.3}, **RUN)
+    assert module.card.thresholds == {"cat": 0.6, "dog": 0.3}
     assert module.network.architecture.head_classes == ((0, 1, 2), (3, 1, 4))
     assert not list(module.network.newest_branch.backbone.parameters())
 
