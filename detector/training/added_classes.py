@@ -14,7 +14,7 @@ from detector.models.checkpoint import Checkpoint
 from detector.models.network import Network
 from detector.models.transfer import with_branch
 
-SHARED_STRIDE = 16
+SHARED_STRIDE = 8  # at 16, a branch cannot learn fine detail, such as what tells two playing cards apart
 WHOLE_BACKBONE = 32
 
 

@@ -38,6 +38,7 @@ class Origin(Enum):
 
     DETECTOR = 1.0
     CLASSIFIER = 1.5
+    BRANCH = 2.0  # a detector's too, but with fewer layers that may change
     RANDOM = 7.0
 
 
@@ -78,7 +79,7 @@ def new_model(
         transfer = transfer_weights(_with_statistics(with_scaling(source, {}), paths, card), network, card)
         if not kept:
             say(transfer.report)
-        trained |= dict.fromkeys(transfer.whole_parts, Origin.DETECTOR)
+        trained |= dict.fromkeys(transfer.whole_parts, Origin.BRANCH if kept else Origin.DETECTOR)
     if not trained:
         say("Starting from random weights.")
     if kept:
