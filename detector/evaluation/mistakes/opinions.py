@@ -52,7 +52,7 @@ def opinions(predictor: Predictor, samples: Sequence[Sample], dataset_ids: np.nd
             return checkable(sample, Detections(boxes.astype(np.float32), found.scores, dataset_ids[found.class_ids]))
 
         views = [in_view(pixels, turn) for turn in (TURNS[:1] if sample.ignored.all() else TURNS)]
-        support = sum(_support(sample, found, class_count) for found in views)
+        support = np.sum([_support(sample, found, class_count) for found in views], axis=0)
         for (left, top, right, bottom), shown in _close_ups(sample.boxes * scale, ~sample.ignored, *pixels.shape[:2]):
             found = in_view(pixels[top:bottom, left:right], corner=np.array([left, top, left, top]))
             support += _support(sample, found, class_count) * shown[:, None]

@@ -84,7 +84,7 @@ def _mistakes_of(
 def _missing(sample: Sample, unlabelled: Detections) -> Iterator[Suspect]:
     """One for each object, in however many classes it was found. A part of a labelled object counts for less."""
     is_repeat = np.tril(geometry.ious(unlabelled.boxes, unlabelled.boxes) >= MATCH_IOU, -1).any(axis=1)
-    objects = unlabelled[~is_repeat]
+    objects = unlabelled[np.flatnonzero(~is_repeat)]
     shared = geometry.intersections(objects.boxes, sample.boxes) * (objects.class_ids[:, None] == sample.class_ids)
     covered = np.minimum(shared.sum(axis=1) / geometry.areas(objects.boxes), 1)
     for index in range(len(objects)):
