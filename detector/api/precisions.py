@@ -20,7 +20,8 @@ CALIBRATION_IMAGES = 2  # the ranges do not change a file's speed
 
 def files_beside(export: Path, precisions: Collection[Precision], must_exist: bool) -> dict[str, Path]:
     """The files that `detector export` named as it named this one: best.onnx, best-fp16.onnx, best-int8.tflite."""
-    stem, found = re.sub(r"-(fp16|int8)$", "", export.stem), {}
+    stem = re.sub(r"-(fp16|int8)$", "", export.stem)
+    found: dict[str, Path] = {}
     for precision in precisions:
         name = stem if precision == "fp32" else f"{stem}-{precision}"
         files = [file for suffix in EXPORTED_SUFFIXES if (file := export.with_name(name + suffix)).is_file()]
