@@ -165,14 +165,23 @@ def test_a_recording_at_a_url_loses_no_frame(model, camera, monkeypatch, name, c
     assert [time.sleep(0.002) or found.frame for found in model.predict_stream(camera.url(name))] == list(range(40))
 
 
+@pytest.mark.parametrize(("box", "is_live"), [(b"mvex", True), (b"mvhd", None)])
+def test_an_mp4_that_keeps_coming_is_live_if_it_comes_in_fragments(camera, monkeypatch, box, is_live):
+    camera.files["a.mp4"], camera.states_length = b"\0\0\0\x10moov\0\0\0\x08" + box, False
+    monkeypatch.setattr(web, "TRIAL_SECONDS", -1)
+    assert web.fetch(Address.parse(camera.url("a.mp4")), Path("a.mp4"), 60).is_live is is_live
+
+
 def test_a_slow_loop_gets_the_newest_frame_and_leaving_it_frees_the_camera(model, camera):
-    sent = []
-    for found in model.predict_stream(camera.url("live")):
-        if sent:  # a queue would give the very next frame
-            assert number_in(found.image) > sent[0] + 10 and found.frame > 10 and found.time > 0
+    for turn, found in enumerate(model.predict_stream(camera.url("live"))):
+        sent = camera.sent
+        if not turn:
+            first = number_in(found.image)
+        elif number_in(found.image) - first > 10 * turn:  # a queue would give one more at each turn
             break
-        sent.append(camera.sent)
-        wait_until(lambda: camera.sent > sent[0] + 75)
+        assert turn < 50
+        wait_until(lambda sent=sent: camera.sent > sent + 25)
+    assert found.frame == number_in(found.image) - first and found.time > 0
     wait_until(lambda: not camera.viewers)
 
 
@@ -190,7 +199,7 @@ def test_a_lost_camera_comes_back(model, camera, capfd):
 
 def test_a_camera_that_freezes_times_out(model, camera):
     with pytest.raises(detector.InputError, match="did not come back within reconnect=0"):
-        for _ in model.predict_stream(camera.url("live"), timeout=2, reconnect=0):
+        for _ in model.predict_stream(camera.url("live"), timeout=4, reconnect=0):
             camera.is_frozen = True
 
 

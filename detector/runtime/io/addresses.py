@@ -65,8 +65,8 @@ class Address:
 
 @dataclass(frozen=True)
 class Remote:
-    """A video that the decoder reads from its server. It is live, unless it is known or found to have an end."""
+    """A video that the decoder reads from its server."""
 
     address: Address
-    is_recording: bool = False
+    is_live: bool | None = None  # None: unless the decoder finds a duration
     is_playlist: bool = False

@@ -65,6 +65,16 @@ def mp4_seconds(path: Path) -> float | None:
     return ticks / ticks_per_second if ticks_per_second else None
 
 
+def is_fragmented_mp4(path: Path) -> bool:
+    """Whether its index says that more follows, as a live server writes it."""
+    with path.open("rb") as file:
+        try:
+            _enter_box(file, b"mvex", _enter_box(file, b"moov", path.stat().st_size))
+        except (ValueError, struct.error):
+            return False
+    return True
+
+
 def _enter_box(file: BinaryIO, name: bytes, end: int) -> int:
     """Move to the content of the next box of this name, and give its end."""
     while True:

@@ -1,5 +1,6 @@
 """A camera that is read all the time, so that whoever asks gets its newest frame."""
 
+import atexit
 import threading
 import time
 from collections import deque
@@ -19,7 +20,7 @@ Event = VideoInfo | VideoFrame | str | None
 
 
 def live_events(
-    video: Video, reopen: Callable[[], Video], reconnect: float | None, is_paced: bool = False
+    video: Video, reopen: Callable[[], Video], reconnect: float | None, is_playlist: bool = False
 ) -> Generator[Event, None, None]:
     """Frames are numbered and timed as they arrive, so those that are passed over leave gaps in both.
 
@@ -27,9 +28,9 @@ def live_events(
         video: The first connection, which this closes.
         reopen: Makes another.
         reconnect: The seconds for which a lost camera is tried again. None is for ever.
-        is_paced: Hold each frame back until its time, for a source that sends seconds of video at once.
+        is_playlist: The source sends seconds of video at once, so each frame is held back until its time.
     """
-    with closing(_Reader(video, reopen, reconnect, is_paced)) as reader:
+    with closing(_Reader(video, reopen, reconnect, is_playlist)) as reader:
         yield replace(video.info, length=None, is_live=True)
         while True:
             try:
@@ -39,8 +40,8 @@ def live_events(
 
 
 class _Reader:
-    def __init__(self, video: Video, reopen: Callable[[], Video], reconnect: float | None, is_paced: bool) -> None:
-        self._reopen, self._reconnect, self._is_paced, self._name = reopen, reconnect, is_paced, video.name
+    def __init__(self, video: Video, reopen: Callable[[], Video], reconnect: float | None, is_playlist: bool) -> None:
+        self._reopen, self._reconnect, self._is_playlist, self._name = reopen, reconnect, is_playlist, video.name
         self._changed, self._closed = threading.Condition(), threading.Event()
         self._newest: VideoFrame | None = None
         self._warnings: deque[str] = deque(maxlen=8)
@@ -50,6 +51,7 @@ class _Reader:
         self._lost_at: float | None = None
         self._thread = threading.Thread(target=self._run, args=(video,), name="detector-camera", daemon=True)
         self._thread.start()
+        atexit.register(self.close)  # Python may abort if it ends while a thread is inside OpenCV
 
     def take(self) -> Event:
         with self._changed:
@@ -66,6 +68,7 @@ class _Reader:
         return VideoFrame(frame.pixels, frame.number - first.number, round(frame.time - first.time, 6))
 
     def close(self) -> None:
+        atexit.unregister(self.close)
         self._closed.set()
         self._thread.join()
 
@@ -85,7 +88,7 @@ class _Reader:
     def _read(self, video: Video) -> None:
         self._connected_at = time.monotonic()
         for frame in video:
-            if self._closed.wait(self._connected_at + frame.time - time.monotonic() if self._is_paced else 0):
+            if self._closed.wait(self._connected_at + frame.time - time.monotonic() if self._is_playlist else 0):
                 return
             now = time.monotonic()
             with self._changed:
@@ -110,7 +113,7 @@ class _Reader:
                 return None
             with suppress(VideoError):
                 video = self._reopen()
-                if not video.info.length:
+                if not (self._is_playlist and video.info.length):
                     return video
                 video.close()  # the broadcast is over, and this is its recording
                 return None

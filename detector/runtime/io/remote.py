@@ -57,7 +57,7 @@ def remote_events(remote: Remote, timeout: float, reconnect: float | None) -> Ge
 def _ffmpeg_options(remote: Remote) -> str:
     """The user's own come last, and win."""
     options = ["rtsp_flags;prefer_tcp", "fpsprobesize;0"]  # guessing the rate would hold the first frames back
-    if remote.is_recording:
+    if remote.is_live is False:
         options.append("reconnect;1")  # a server may hang up on a model that reads slowly
     if remote.address.scheme.endswith("s"):
         import ssl
@@ -76,13 +76,14 @@ def _decode(remote: Remote, timeout: float, reconnect: float | None) -> Generato
         return Video(cv2.VideoCapture(remote.address.with_login, cv2.CAP_FFMPEG, settings), str(remote.address), advice)
 
     video = connect()
-    if remote.is_recording or video.info.length:
+    is_live = not video.info.length if remote.is_live is None else remote.is_live
+    if is_live:
+        yield from live_events(video, connect, reconnect, remote.is_playlist)
+    else:
         with closing(video):
             yield video.info
             yield from video
         video.require_whole()
-    else:
-        yield from live_events(video, connect, reconnect, is_paced=remote.is_playlist)
 
 
 def _serve(requests: BinaryIO, answers: BinaryIO) -> None:

@@ -10,6 +10,7 @@ from urllib.error import HTTPError, URLError
 from detector.core.errors import InputError, first_line
 from detector.core.images.reading import MAX_IMAGE_BYTES
 from detector.runtime.io.addresses import Address, Remote
+from detector.runtime.io.containers import is_fragmented_mp4
 
 BLOCK = 1 << 20
 STREAMED_ABOVE = 64 << 20  # bytes: a larger video is not downloaded first, if its server lets the decoder seek
@@ -51,7 +52,7 @@ def _receive(address: Address, response: HTTPResponse, file: Path) -> Remote | N
     if media_type.startswith("multipart/"):
         return Remote(address)
     if not is_image and (length or 0) > STREAMED_ABOVE and response.headers.get("Accept-Ranges") == "bytes":
-        return Remote(address, is_recording=True)
+        return Remote(address, is_live=False)
     start = response.read(len(PLAYLIST_START))
     if start == PLAYLIST_START:
         return Remote(address, is_playlist=True)
@@ -67,7 +68,10 @@ def _receive(address: Address, response: HTTPResponse, file: Path) -> Remote | N
             if is_image and output.tell() > MAX_IMAGE_BYTES:
                 raise ValueError(f"it is over the limit of {MAX_IMAGE_BYTES:,} bytes")
             if length is None and not is_image and time.monotonic() > trial_end:
-                return Remote(address)
-        if length is not None and output.tell() < length:
-            raise ValueError(f"the download ended after {output.tell():,} of {length:,} bytes")
-    return None
+                break
+        else:
+            if length is not None and output.tell() < length:
+                raise ValueError(f"the download ended after {output.tell():,} of {length:,} bytes")
+            return None
+    # The decoder would take the duration of a first fragment for that of the whole.
+    return Remote(address, is_live=is_fragmented_mp4(file) or None)
