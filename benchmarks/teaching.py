@@ -42,21 +42,17 @@ def keep_classes(bench: Bench) -> None:
     def coco(name: str, model: Path) -> str:
         return f"{evaluate(bench, f'{name}-coco', model, 'coco-val', 'image_size=320'):.4f}"
 
-    header("`yolov5n` at 320 px", "coco-val", "cards", "int8 MB", "int8 ms")
-    row("As published", coco("published", bench.yolov5n), "", "", "")
-    for title, name, keeps in (
-        ("Fine-tuned on cards", "cards-only", False),
-        ("With `keep_classes=true`", "cards-kept", True),
-    ):
+    def report(title: str, name: str, keeps: bool) -> None:
         _, score, model = bench.train(name, "cards", "weights=yolov5n", f"keep_classes={keeps}")
-        file = bench.export(f"{name}.tflite", model)[1]["file"]
-        row(
-            title,
-            coco(name, model) if keeps else "",
-            f"{score:.3f}",
-            f"{file['bytes'] / 1e6:.1f}",
-            f"{file['latency_ms']:.1f}",
-        )
+        _, parity, file = bench.export(f"{name}.tflite", model)
+        row(title, coco(name, model) if keeps else "", f"{score:.3f}", "", "")
+        sizes = f"{parity['file']['bytes'] / 1e6:.1f}", f"{parity['file']['latency_ms']:.1f}"
+        row("As int8", coco(f"{name}-int8", file) if keeps else "", f"{parity['exported']['map']:.3f}", *sizes)
+
+    header("`yolov5n` at 320 px", "coco-val", "cards", "MB", "ms")
+    row("As published", coco("published", bench.yolov5n), "", "", "")
+    report("Fine-tuned on cards", "cards-only", keeps=False)
+    report("With `keep_classes=true`", "cards-kept", keeps=True)
 
 
 if __name__ == "__main__":

@@ -97,7 +97,7 @@ def _read(
     keys, settings = checked(config, DataKeys), checked(with_objects(config), TrainSettings)
     settings.require_consistent()
     parent, file = source or last_checkpoint(config["resume"]), settings.teacher and model_file(settings.teacher)
-    data = for_training(keys, settings.seed, parent, file and (file, load(file).card))
+    data = for_training(keys, settings.seed, parent, (file, load(file).card) if file else None)
     if settings.keep_classes and parent:
         data = replace(data, dataset=for_branch(data.dataset, parent, resumes=source is None))
     teacher = Teacher(file, load, data.dataset.class_names) if file else None

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from enum import Enum
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -28,7 +28,7 @@ from detector.runtime.backends.base import SIZE_MULTIPLE
 from detector.training import recipe
 from detector.training.added_classes import add_branch
 from detector.training.input_size import fit_image_size, size_advice
-from detector.training.settings import TrainSettings
+from detector.training.settings import Freeze, TrainSettings
 
 STATISTICS_IMAGES = 16
 
@@ -106,7 +106,7 @@ def fitted_to_start(settings: TrainSettings, architecture: Architecture, trained
         tower_factor=given.tower_factor or tower,
     )
     if settings.keep_classes:
-        settings = replace(settings, freeze=architecture.shared_strides[-1])
+        settings = replace(settings, freeze=cast(Freeze, architecture.shared_strides[-1]))
     elif settings.freeze is None:
         settings = replace(settings, freeze=4 if "backbone" in trained and not settings.qat else 0)
     return replace(settings, optimizer=optimizer)

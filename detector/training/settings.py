@@ -10,6 +10,7 @@ from detector.core.card import Count, Fraction, ImageSize, Merging, Positive, Re
 from detector.core.errors import InputError
 
 NonNegative = Annotated[float, msgspec.Meta(ge=0)]
+Freeze = Literal[0, 2, 4, 8, 16, 32]
 
 
 @dataclass(frozen=True)
@@ -74,7 +75,7 @@ class TrainSettings:
     teacher: Path | None
     extra_images: Path | None
     pretrained: bool | str
-    freeze: Literal[0, 2, 4, 8, 16, 32] | None
+    freeze: Freeze | None
     refit_anchors: bool
     balance: Fraction
     class_weights: dict[str, Positive]

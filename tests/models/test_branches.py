@@ -7,6 +7,8 @@ import torch
 
 import detector
 from detector.core.errors import InputError
+from detector.exporters import coral
+from detector.graph.tracing import trace
 from detector.models.arrays import TorchOps
 from detector.models.checkpoint import Checkpoint, Description, read_checkpoint, write_checkpoint
 from detector.models.criteria.slots import read_slots
@@ -115,6 +117,7 @@ def test_an_onnx_file_finds_what_the_checkpoint_does(tmp_path, few_shapes):
     whole = joined(source, model("yolo", ("square", "triangle"), -1, source))
     write_checkpoint(tmp_path / "model.ckpt", whole.card, whole.description, whole.network())
     detector.export(model=tmp_path / "model.ckpt", out=tmp_path / "model.onnx", parity=False)
+    coral.require_mapped(trace(whole.network(), whole.card.image_size))  # so int8 has all of its operators too
     image, keys = next((few_shapes / "images" / "val").iterdir()), {"confidence": 0.01, "merge": "none"}
     expected, found = (detector.load(tmp_path / name).predict(image, **keys) for name in ("model.ckpt", "model.onnx"))
     assert len(set(expected.class_ids)) == 3
