@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from detector.api.benchmark import benchmark
     from detector.api.check import check
+    from detector.api.compress import compress
     from detector.api.evaluate import evaluate
     from detector.api.export import export
     from detector.api.load import load
@@ -28,6 +29,7 @@ __all__ = [
     "ParityError",
     "benchmark",
     "check",
+    "compress",
     "evaluate",
     "export",
     "lightning",

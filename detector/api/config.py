@@ -15,7 +15,7 @@ from detector.core.nested import Config, leaves, nested
 from detector.core.unknown_keys import unknown_key
 
 BY_CLASS_KEYS = {"rename_classes", "class_weights", "thresholds", "confidence", "merge"}
-FREE_FORM_KEYS = {*BY_CLASS_KEYS, "logger_options", "callbacks", "transform"}  # whoever reads them checks them
+FREE_FORM_KEYS = {*BY_CLASS_KEYS, "callbacks", "transform"}  # whoever reads these, or an empty section, checks them
 
 
 def compose(command: str, keys: Mapping[str, Any] | None = None) -> Config:
@@ -110,7 +110,7 @@ def _require_known_keys(command: str, config: Config, known: Config, prefix: str
             raise unknown_key(key, [prefix + each for each in _key_names(known, None if prefix else command)], listed)
         if isinstance(value, str) and not value and not prefix:
             raise InputError(f"{key}= has no value. For its default, leave it out.")
-        if isinstance(known[name], dict) and key not in FREE_FORM_KEYS:
+        if isinstance(known[name], dict) and known[name] and key not in FREE_FORM_KEYS:
             # A lone value wipes out the section's keys, which shows even if a later layer sets some of them again.
             if not isinstance(value, dict) or known[name].keys() - value.keys():
                 raise InputError(f"{key} is a section. Set its keys: {key}.KEY=VALUE, or {key}={{KEY:VALUE}}.")

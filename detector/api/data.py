@@ -11,6 +11,7 @@ from detector.core.card import ModelCard, SeenImages
 from detector.core.checking import checked, plain
 from detector.core.console import say
 from detector.core.errors import InputError
+from detector.core.nested import Config
 from detector.datasets.classes import match_classes
 from detector.datasets.combining import each_part, read_all
 from detector.datasets.dataset import Dataset
@@ -37,11 +38,6 @@ class DataKeys(LabelKeys):
     @property
     def paths(self) -> list[Path]:
         return [builtin_dataset() if _is_builtin(path) else path for path in self._given]
-
-    @property
-    def path(self) -> Path:
-        [path] = self.paths
-        return path
 
     @property
     def as_typed(self) -> str:
@@ -81,6 +77,18 @@ def _is_builtin(path: Path) -> bool:
 def saved_keys(saved: dict[str, Any]) -> dict[str, Any]:
     """The keys that a run or a checkpoint saved. One that is older than the label keys goes on with its labels."""
     return vars(LabelKeys(doubtful_labels="accept")) | saved if saved else saved
+
+
+def with_saved_data(config: Config, checkpoint: "Checkpoint") -> Config:
+    """Without data=, the dataset keys that the checkpoint was trained with, under any that the user gave."""
+    if config["data"] is not None:
+        return config
+    if not (saved := saved_keys(checkpoint.description.data)):
+        raise InputError(f"{checkpoint.path} does not name its training data. Give data=.")
+    if gone := [path for path in checked(saved, DataKeys).paths if not path.exists()]:
+        raise InputError(f"{gone[0]}, which {checkpoint.path} was trained on, is not here. Give data=.")
+    defaults = plain(DataKeys(""))
+    return config | {key: value for key, value in saved.items() if config.get(key) in (None, defaults.get(key))}
 
 
 def for_training(

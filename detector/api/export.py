@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
 from detector.api.config import Config, configure
-from detector.api.data import DataKeys, for_model, saved_keys
+from detector.api.data import DataKeys, for_model, with_saved_data
 from detector.api.quiet import quiet
 from detector.core.checking import checked, plain
 from detector.core.console import command_line, say
@@ -36,6 +36,14 @@ def export(**keys: Unpack[ExportKeys]) -> "ExportedFile":
         >>> exported = detector.export(model="runs/train/best.ckpt", format="tflite")
         >>> model = detector.load(exported.path)
     """
+    exported = export_file(keys)
+    say(f"Wrote {', '.join(map(str, [exported.path, *exported.companions]))}")
+    say(f"Next: {command_line('predict', model=exported.path, source='IMAGES')}")
+    return exported
+
+
+def export_file(keys: Mapping[str, Any], converter: Converter | None = None) -> "ExportedFile":
+    """`converter` is one that has been started already."""
     config = configure("export", keys, {"model": "a checkpoint, a YOLO .pt, or a name from `detector models`"})
     settings = checked(config, ExportSettings)
     require_known_names(settings)
@@ -43,7 +51,8 @@ def export(**keys: Unpack[ExportKeys]) -> "ExportedFile":
     if is_export(settings.model):
         raise InputError(f"{settings.model} is an export already. Give the checkpoint that it came from.")
 
-    with quiet(), Converter() if choose_format(settings) == "tflite" else nullcontext() as converter:
+    needs_converter = choose_format(settings) == "tflite" and not converter
+    with quiet(), Converter() if needs_converter else nullcontext(converter) as converter:
         from detector.exporters.run import export_checkpoint
         from detector.models.checkpoint import read_checkpoint
 
@@ -54,10 +63,7 @@ def export(**keys: Unpack[ExportKeys]) -> "ExportedFile":
         needs_images = calibrates or settings.parity.enabled or settings.sample or settings.thresholds == "auto"
         needs_images |= config["data"] is not None  # so that a wrong one is reported
         images = _images(config, settings.calibration, checkpoint) if needs_images else ExportImages((), ())
-        exported = export_checkpoint(settings, checkpoint, blueprint, images, converter)
-    say(f"Wrote {', '.join(map(str, [exported.path, *exported.companions]))}")
-    say(f"Next: {command_line('predict', model=exported.path, source='IMAGES')}")
-    return exported
+        return export_checkpoint(settings, checkpoint, blueprint, images, converter)
 
 
 def _parity_keys(keys: Mapping[str, Any]) -> list[str]:
@@ -68,23 +74,13 @@ def _parity_keys(keys: Mapping[str, Any]) -> list[str]:
 
 def _images(config: Config, calibration: Path | None, checkpoint: "Checkpoint") -> ExportImages:
     """Calibration takes the training split and parity the validation split, as far as the data has them."""
-    if config["data"] is None:
-        saved = saved_keys(checkpoint.description.data)
-        if saved and all(path.exists() for path in checked(saved, DataKeys).paths):
-            defaults = plain(DataKeys(""))
-            config = config | {
-                key: value for key, value in saved.items() if config.get(key) in (None, defaults.get(key))
-            }
-        elif calibration:
-            say("The model's training data is not here, so parity uses the calibration images.")
-            config = config | {"data": str(calibration)}
-        elif saved:
-            gone = next(path for path in checked(saved, DataKeys).paths if not path.exists())
-            raise InputError(f"{gone}, which {checkpoint.path} was trained on, is not here. Give data=.")
-        else:
-            raise InputError(
-                f"{checkpoint.path} does not name its training data. Give data=, a dataset or a folder of images."
-            )
+    try:
+        config = with_saved_data(config, checkpoint)
+    except InputError as error:
+        if not calibration:
+            raise InputError(f"{error} A folder of images will do.") from None
+        say("The model's training data is not here, so parity uses the calibration images.")
+        config = config | {"data": str(calibration)}
     keys = checked(config, DataKeys)
     try:
         splits = for_model(keys, checkpoint.card, checkpoint.path).splits

@@ -2,10 +2,11 @@
 
 import io
 import os
+from collections.abc import Mapping
 from contextlib import ExitStack, redirect_stdout
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
 from detector.api.data import DataKeys, for_training
 from detector.api.load import load
@@ -39,6 +40,13 @@ def train(**keys: Unpack[TrainKeys]) -> "TrainedRun":
         >>> run = detector.train(data="my-dataset", epochs=20, augment={"flip_ud": 0.5})
         >>> detector.export(model=run, format="tflite")
     """
+    run = run_training(keys)
+    say(f"Best mAP50-95 {run.map:.3f}, mAP50 {run.map50:.3f}. Wrote {run.best} and {run.folder / 'report.html'}")
+    say(f"Next: {command_line('export', model=run.best, format='tflite')}")
+    return run
+
+
+def run_training(keys: Mapping[str, Any]) -> "TrainedRun":
     with quiet(), ExitStack() as silence:
         config, source = train_config(keys)
         if _is_later_rank(config["trainer"]):
@@ -53,10 +61,7 @@ def train(**keys: Unpack[TrainKeys]) -> "TrainedRun":
         saved["extra_images"] = settings.extra_images and str(settings.extra_images.absolute())
         if isinstance(settings.pretrained, str):
             saved["pretrained"] = str(Path(settings.pretrained).absolute())
-        run = fit(settings, saved, dataset, source, data.portable(), teacher, renamed_classes=data.rename_classes)
-    say(f"Best mAP50-95 {run.map:.3f}, mAP50 {run.map50:.3f}. Wrote {run.best} and {run.folder / 'report.html'}")
-    say(f"Next: {command_line('export', model=run.best, format='tflite')}")
-    return run
+        return fit(settings, saved, dataset, source, data.portable(), teacher, renamed_classes=data.rename_classes)
 
 
 def lightning(**keys: Unpack[LightningKeys]) -> tuple["DetectorModule", "DetectorDataModule"]:

@@ -15,6 +15,13 @@ COMMANDS = {
         "config=runs/train/config.yaml seed=1",
         "--multirun data=my-dataset head=yolo,gridbox seed=0,1",
     ),
+    "compress": (
+        "Prune a trained model to a speed or a size, and write its int8 file.",
+        "model=runs/train speedup=2",
+        "model=runs/train max_mb=1",
+        "model=runs/train max_ms=10 epochs=40",
+        "resume=runs/compress",
+    ),
     "export": (
         "Write an ONNX or TFLite file, and prove that it finds what the checkpoint finds.",
         "model=runs/train/best.ckpt",
@@ -40,6 +47,7 @@ COMMANDS = {
     "benchmark": (
         "Time a model on this machine.",
         "model=best-int8.tflite source=photos",
+        "model=best.ckpt format=tflite precision=int8",
         "model=best.ckpt profile=true",
     ),
 }

@@ -82,6 +82,8 @@ def _figures(command: str, result: Any) -> dict[str, object]:
             return {"mAP50-95": f"{result.map:.4f}", "mAP50": f"{result.map50:.4f}"}
         case "export":
             return {"file": result.path.name, "MB": f"{result.path.stat().st_size / 1e6:.2f}"}
+        case "compress":
+            return {"mAP50-95": f"{result.map:.4f}", "MB": f"{result.mb:.2f}", "ms": f"{result.ms:.2f}"}
         case "predict":
             return {"images": result.images, "objects": result.detections}
         case "benchmark":

@@ -77,13 +77,18 @@ class EvaluateKeys(PredictorKeys, DatasetKeys, total=False):
 
 class BenchmarkKeys(PredictorKeys, total=False):
     source: PathText
+    precision: Precision | Sequence[Precision] | None
+    format: Literal["onnx", "tflite"] | None
     runs: int
     profile: bool
 
 
 class CheckKeys(DatasetKeys, total=False):
     classes: Sequence[str] | None
-    image_size: SizeKey
+    model: PathText | None
+    class_names: Sequence[str] | None
+    threads: int | None
+    image_size: SizeKey | None
     out: PathText | None
 
 
@@ -148,4 +153,26 @@ class TrainKeys(LightningKeys, total=False):
     callbacks: Group | Sequence[Any] | None
     logger: str | None
     logger_options: Section
+    trainer: Section
+
+
+class CompressKeys(DatasetKeys, total=False):
+    model: PathText
+    speedup: float | None
+    max_mb: float | None
+    max_ms: float | None
+    steps: int | None
+    epochs: int | None
+    qat: bool | Literal["auto"]
+    out: PathText | None
+    resume: PathText | None
+    seed: int
+    batch_size: int | None
+    balance: float | None
+    class_weights: Mapping[str, float]
+    workers: int | None
+    cache_gb: float | None
+    extra_images: PathText | None
+    augment: Section
+    optimizer: Section
     trainer: Section

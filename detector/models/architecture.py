@@ -4,7 +4,10 @@ import importlib
 import inspect
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from itertools import takewhile
+from typing import Annotated, Any, Self
+
+import msgspec
 
 from detector.core.checking import checked
 from detector.core.errors import InputError, require_choice
@@ -48,8 +51,10 @@ class Architecture:
     backbone: Part
     neck: Part
     head: Part
-    # The input and output channels of each convolution or BatchNorm that differs from its part's own, as if pruned.
+    # After pruning: the input and output channels of convolutions and BatchNorms, and the side of a trimmed kernel.
     channels: dict[str, tuple[Channels, Channels]] = field(default_factory=dict)
+    kernels: dict[str, Annotated[int, msgspec.Meta(ge=1, le=15)]] = field(default_factory=dict)
+    skipped: tuple[str, ...] = ()  # residual blocks that pruning took out whole
     # The class ids that each head finds, where keep_classes=true has added branches. The first head's start at 0.
     head_classes: tuple[tuple[int, ...], ...] = ()
     shared_strides: tuple[int, ...] = ()  # down to which each branch shares the backbone
@@ -79,6 +84,18 @@ class Architecture:
         if not is_whole or in_order != list(range(class_count)):
             raise InputError(f"The architecture's heads do not find the model's {class_count} classes.")
         return heads
+
+    def pruned_like(self, other: Self) -> Self:
+        """With what pruning did to each of the other's parts that is the same as ours."""
+        ours, theirs = self.completed(), other.completed()
+        roles = takewhile(lambda role: getattr(ours, role) == getattr(theirs, role), ("backbone", "neck", "head"))
+        starts = tuple(f"{role}." for role in roles)
+        return replace(
+            self,
+            channels={name: each for name, each in other.channels.items() if name.startswith(starts)},
+            kernels={name: each for name, each in other.kernels.items() if name.startswith(starts)},
+            skipped=tuple(name for name in other.skipped if name.startswith(starts)),
+        )
 
     def completed(self) -> Self:
         """With every option that was left out at its default, for comparing."""

@@ -17,6 +17,9 @@ from detector.models.backbones import Backbone
 from detector.models.branches import Branch
 from detector.models.heads.head import Head, Maps
 from detector.models.necks import Neck, require_strides
+from detector.models.resizing import resize
+
+PROBE_SIDE = 64
 
 
 class Role(NamedTuple):
@@ -32,6 +35,8 @@ class Network(nn.Module):
         self.architecture = architecture
         self.coder = build_coder(card)
         self.backbone: Backbone = architecture.backbone.build("backbone", pretrained=pretrained)
+        if resize(self.backbone, "backbone", architecture):
+            self.backbone.channels = _channels(self.backbone)
 
         def coder(class_count: int) -> Coder:
             return build_coder(replace(card, class_names=card.class_names[:class_count]))
@@ -43,9 +48,6 @@ class Network(nn.Module):
             parts = deepcopy(self.backbone.later_stages(stride)), *self._neck_and_head(coder(len(class_ids)))
             earlier, count = coder(count), max(count, max(class_ids) + 1)
             self.branches.append(Branch(*parts, class_ids, earlier, coder(count)))
-        layers = dict(self.named_modules())
-        for name, (inputs, outputs) in architecture.channels.items():
-            self.set_submodule(name, _resized(layers.get(name), name, inputs, outputs))
         self.to(memory_format=torch.channels_last)
 
     def forward(self, images: Tensor) -> Maps:
@@ -78,7 +80,11 @@ class Network(nn.Module):
     def _neck_and_head(self, coder: Coder) -> tuple[Neck, Head]:
         neck = self.architecture.neck.build("neck", self.backbone.channels, coder.strides)
         require_strides(f"the neck '{self.architecture.neck.name}'", neck.channels, coder.strides)
-        return neck, self.architecture.head.build("head", coder, neck.channels)
+        if resize(neck, "neck", self.architecture) or self.architecture.channels:
+            neck.channels = _channels(self.backbone, neck)
+        head = self.architecture.head.build("head", coder, neck.channels)
+        resize(head, "head", self.architecture, keeps_outputs=head.output_rates())  # they follow the classes
+        return neck, head
 
     @torch.no_grad()
     def require_fit(self, size: Size) -> None:
@@ -100,14 +106,10 @@ class Network(nn.Module):
             )
 
 
-def _resized(layer: nn.Module | None, name: str, inputs: int, outputs: int) -> nn.Module:
-    if isinstance(layer, nn.BatchNorm2d):
-        layer.num_features = outputs
-        for key, tensor in layer.state_dict(keep_vars=True).items():
-            getattr(layer, key).data = tensor.new_ones(outputs) if tensor.ndim else tensor
-        return layer
-    if not isinstance(layer, nn.Conv2d):
-        raise InputError(f"The architecture gives channels for {name}, which is no convolution or BatchNorm.")
-    groups = inputs if 1 < layer.groups == layer.in_channels else layer.groups
-    window = {key: getattr(layer, key) for key in ("kernel_size", "stride", "padding", "dilation")}
-    return nn.Conv2d(inputs, outputs, groups=groups, bias=layer.bias is not None, **window)
+@torch.no_grad()
+def _channels(*parts: nn.Module) -> dict[int, int]:
+    """Of the features that these parts give in turn. The next part is built to read them."""
+    chain = nn.Sequential(*parts)
+    features = chain.eval()(torch.zeros(1, 3, PROBE_SIDE, PROBE_SIDE))
+    chain.train()
+    return {stride: each.shape[1] for stride, each in features.items()}

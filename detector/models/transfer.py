@@ -1,8 +1,7 @@
 """Starting a network from another's weights, keeping all that still fits."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TypeVar
 
 import torch
 from torch import Tensor
@@ -12,8 +11,6 @@ from detector.datasets.classes import match_names
 from detector.models.checkpoint import Checkpoint, Description
 from detector.models.heads.head import Head
 from detector.models.network import Network
-
-Value = TypeVar("Value")
 
 
 @dataclass(frozen=True)
@@ -70,18 +67,16 @@ def single_head(source: Checkpoint, index: int) -> Checkpoint:
     architecture, card = source.description.architecture, source.card
     prefix, class_ids = architecture.head_prefixes[index], architecture.classes_by_head(len(card.class_names))[index]
 
-    def own(by_layer: Mapping[str, Value]) -> dict[str, Value]:
-        shared = {name: each for name, each in by_layer.items() if name.startswith("backbone.")}
-        starts = tuple(f"{prefix}{part}." for part in ("backbone", "neck", "head"))
-        return shared | {name.removeprefix(prefix): each for name, each in by_layer.items() if name.startswith(starts)}
-
+    starts = tuple(f"{prefix}{part}." for part in ("backbone", "neck", "head"))
+    shared = {name: each for name, each in source.weights.items() if name.startswith("backbone.")}
+    own = {name.removeprefix(prefix): each for name, each in source.weights.items() if name.startswith(starts)}
     description = replace(
         source.description,
-        architecture=replace(architecture, channels=own(architecture.channels), head_classes=(), shared_strides=()),
+        architecture=replace(architecture, head_classes=(), shared_strides=()),
         score_scaling=source.description.score_scaling if prefix == architecture.head_prefixes[-1] else {},
     )
     card = replace(card, class_names=tuple(card.class_names[each] for each in class_ids))
-    return Checkpoint(source.path, card, description, own(source.weights))
+    return Checkpoint(source.path, card, description, shared | own)
 
 
 def nearest_head(source: Checkpoint, class_names: Sequence[str]) -> Checkpoint:
@@ -103,14 +98,10 @@ def with_branch(source: Checkpoint, network: Network, card: ModelCard, shared_st
     stages = network.backbone.later_stages(shared_stride)
     copied = {name.rpartition(".")[0] for name in stages.state_dict(prefix="backbone.")} if stages else set()
     starts = ("neck.", "head.", *(f"{layer}." for layer in copied))
-
-    def in_branch(by_layer: Mapping[str, Value]) -> dict[str, Value]:
-        prefix = architecture.head_prefixes[-1]
-        return {prefix + name: each for name, each in by_layer.items() if f"{name}.".startswith(starts)}
-
-    architecture = replace(architecture, channels=old.channels | in_branch(network.architecture.channels))
+    prefix = architecture.head_prefixes[-1]
+    branch = {prefix + name: each for name, each in network.state_dict().items() if name.startswith(starts)}
     kept = {name: threshold for name, threshold in source.card.thresholds.items() if name not in card.class_names}
     renamed = source.card.renamed_classes | card.renamed_classes
     card = replace(card, class_names=names, thresholds=kept | card.thresholds, renamed_classes=renamed)
-    weights = source.weights | in_branch(network.state_dict())
+    weights = source.weights | branch
     return Checkpoint(source.path, card, Description(architecture), weights).network(), card

@@ -113,10 +113,11 @@ def fitted_to_start(settings: TrainSettings, architecture: Architecture, trained
 
 
 def _architecture(settings: TrainSettings, source: Checkpoint | None) -> Architecture:
-    """Where it is the source's, it keeps the source's channels too."""
+    """A part that is the source's stays as pruning left it."""
     asked = Architecture.of({"backbone": settings.backbone, "neck": settings.neck, "head": plain(settings.head)})
     theirs = source.description.architecture if source else asked
-    return theirs if Architecture(theirs.backbone, theirs.neck, theirs.head).completed() == asked.completed() else asked
+    is_same = Architecture(theirs.backbone, theirs.neck, theirs.head).completed() == asked.completed()
+    return theirs if is_same else asked.pruned_like(theirs)
 
 
 def _require_same_layers(source: Checkpoint, architecture: Architecture, card: ModelCard) -> None:
@@ -135,7 +136,8 @@ def _with_statistics(source: Checkpoint, paths: list[Path], card: ModelCard) -> 
     network = source.network()
     if not unmeasured(network):
         return source
-    measure_statistics(network, as_input(np.stack(list(canvases(evenly(paths, STATISTICS_IMAGES), card)))))
+    images = as_input(np.stack(list(canvases(evenly(paths, STATISTICS_IMAGES), card))))
+    measure_statistics(network, images, unmeasured(network))
     return replace(source, weights=network.state_dict())
 
 

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from typing import get_args
 
 import cv2
-import jinja2
 import numpy as np
 
 from detector.core import boxes as geometry
@@ -14,7 +13,7 @@ from detector.core.csv_text import csv_text
 from detector.core.images import read_reduced
 from detector.datasets.dataset import Dataset
 from detector.evaluation.mistakes.ranking import Kind, Suspect
-from detector.evaluation.report.page import embedded
+from detector.evaluation.report.page import embedded, template
 
 TABLE, PAGE = "mistakes.csv", "mistakes.html"
 LEAST_SHOWN, MOST_SHOWN = 0.1, 40  # the suspicion that earns a picture, and the pictures of each kind
@@ -44,8 +43,7 @@ def ranking_page(ranking: Sequence[Suspect], dataset: Dataset, model: str, pixel
         if each.suspicion >= LEAST_SHOWN and counts[each.kind] < MOST_SHOWN:
             counts[each.kind] += 1
             shown.append({"rank": rank, "suspect": each} | _picture(each, pixel_range))
-    environment = jinja2.Environment(loader=jinja2.PackageLoader("detector.evaluation.mistakes", "."), autoescape=True)
-    return environment.get_template("page.html.jinja").render(
+    return template("evaluation/mistakes/page.html.jinja").render(
         dataset=dataset,
         model=model,
         shown=shown,

@@ -46,9 +46,7 @@ def render_report(
     drawn = sorted(commonest[:MOST_CLASSES_DRAWN].tolist())
     worst = [i for i in np.argsort(-mistakes, kind="stable")[:WORST_IMAGES].tolist() if mistakes[i]]
 
-    environment = jinja2.Environment(loader=jinja2.PackageLoader("detector.evaluation.report", "."), autoescape=True)
-    environment.filters["embedded"] = embedded
-    return environment.get_template("page.html.jinja").render(
+    return template("evaluation/report/page.html.jinja").render(
         title=title,
         model=model,
         split=split,
@@ -65,6 +63,13 @@ def render_report(
             for i in worst
         ],
     )
+
+
+def template(path: str) -> jinja2.Template:
+    """By its path in the package. It keeps users' text as text."""
+    environment = jinja2.Environment(loader=jinja2.PackageLoader("detector", "."), autoescape=True)
+    environment.filters["embedded"] = embedded
+    return environment.get_template(path)
 
 
 def _charts(assessment: Assessment, class_ids: dict[str, int]) -> list[Chart]:

@@ -1,5 +1,7 @@
 """Putting BatchNorm back into a network whose file had it folded into the convolutions."""
 
+from collections.abc import Iterable
+
 import torch
 from torch import Tensor, nn
 
@@ -24,8 +26,8 @@ def unmeasured(network: nn.Module) -> list[nn.BatchNorm2d]:
 
 
 @torch.no_grad()
-def measure_statistics(network: nn.Module, images: Tensor) -> None:
-    """Give those layers the statistics of these images, with the scale and shift that keep the network's function."""
+def measure_statistics(network: nn.Module, images: Tensor, layers: Iterable[nn.BatchNorm2d]) -> None:
+    """Give these layers the statistics of these images, with the scale and shift that keep the network's function."""
 
     def refit(layer: nn.BatchNorm2d, inputs: tuple[Tensor]) -> None:
         variance, mean = torch.var_mean(inputs[0], dim=(0, 2, 3))
@@ -36,7 +38,7 @@ def measure_statistics(network: nn.Module, images: Tensor) -> None:
         layer.running_mean.copy_(mean)
         layer.running_var.copy_(variance)
 
-    hooks = [layer.register_forward_pre_hook(refit) for layer in unmeasured(network)]
+    hooks = [layer.register_forward_pre_hook(refit) for layer in layers]
     network.eval()(images)
     for hook in hooks:
         hook.remove()

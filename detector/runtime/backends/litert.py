@@ -23,9 +23,7 @@ class LiteRtBackend(Backend):
     def __init__(self, path: Path, threads: int) -> None:
         content = path.read_bytes()
         try:
-            with _silenced():
-                self._interpreter = Interpreter(model_content=content, num_threads=threads)
-                self._interpreter.allocate_tensors()
+            self._interpreter = start_interpreter(content, threads)
         except (ValueError, RuntimeError) as error:
             raise InputError(f"{path} is not a TFLite model that can be run: {first_line(error)}") from None
 
@@ -59,6 +57,13 @@ class LiteRtBackend(Backend):
                 name: Output(self._interpreter.get_tensor(index), scale, zero_point)
                 for name, index, scale, zero_point in self._outputs
             }
+
+
+def start_interpreter(content: bytes, threads: int) -> Interpreter:
+    with _silenced():
+        interpreter = Interpreter(model_content=content, num_threads=threads)
+        interpreter.allocate_tensors()
+    return interpreter
 
 
 def _read_metadata(content: bytes) -> dict[str, str]:
