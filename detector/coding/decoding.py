@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,8 +12,7 @@ from detector.coding.coder import Cells, Coder, Quantity
 from detector.core.detections import Detections
 
 
-@dataclass(frozen=True)
-class Output:
+class Output(NamedTuple):
     """A back end's output as it was stored: a real value is (stored - zero_point) × scale."""
 
     stored: np.ndarray
@@ -31,40 +31,56 @@ class Output:
     def may_reach(self, value: float) -> np.ndarray:
         """Flat indices of all that reach a real value. Rounding may add a few that fall just short."""
         least = (value - 1e-3 * max(abs(value), 1e-3)) / self.scale + self.zero_point
-        return np.flatnonzero(self.stored >= (math.floor(least) if self.stored.dtype.kind in "iu" else least))
+        return (self.stored >= (math.floor(least) if self.stored.dtype.kind in "iu" else least)).ravel().nonzero()[0]
 
 
 def decode_passing(coder: Coder, maps: Mapping[str, Output], confidence: float, activated: bool = False) -> Detections:
     """Candidates from one image's (rows, columns, channels) maps. Only slots that pass a gate are read."""
     least = confidence if activated else _logit(confidence)
+    gate = next((each for each in coder.quantities if each.name == coder.gate), None)
     parts = []
     for stride in coder.strides:
-        shape = (*maps[coder.quantities[0].map_name(stride)].stored.shape[:2], coder.slots)
-        gates = [each for each in coder.quantities if each.name == coder.gate]
-        passing = _passing_slots(maps, stride, gates[0], least) if gates else np.arange(math.prod(shape))
+        rows, columns, _ = maps[coder.quantities[0].map_name(stride)].stored.shape
+        passing = _passing_slots(maps, stride, gate, least) if gate else np.arange(rows * columns * coder.slots)
         if not len(passing):
             continue
-        rows, columns, slots = np.unravel_index(passing, shape)
+        cells, slots = np.divmod(passing, coder.slots)
         values = {}
         for quantity in coder.quantities:
             output = maps[quantity.map_name(stride)]
-            by_slot = output.stored.reshape(*shape, quantity.depth)
-            raw = output.holding(by_slot[rows, columns, slots]).real()
-            values[quantity.name] = raw if activated else quantity.activate(NUMPY, raw)
-        cells = Cells(stride, np.stack([columns, rows], axis=1).astype(np.float32), slots)
-        boxes, scores = coder.boxes(NUMPY, values, cells), coder.scores(values)
-        parts.append(passing_scores(boxes, scores, coder.first_class(slots), confidence))
-    return Detections.concatenate(parts)
+            output = output.holding(output.stored.reshape(-1, coder.slots, quantity.depth)[cells, slots])
+            values[quantity.name] = output.real() if activated else _activated(output, quantity)
+        boxes = coder.boxes(NUMPY, values, Cells(stride, _grid(rows, columns).take(cells, axis=0), slots))
+        parts.append((boxes, coder.scores(values), slots))
+    if not parts:
+        return Detections.empty()
+    boxes, scores, slots = map(np.concatenate, zip(*parts, strict=True))
+    return passing_scores(boxes, scores, coder.first_class(slots), confidence)
+
+
+_grid = lru_cache(maxsize=32)(NUMPY.grid)
 
 
 def _passing_slots(maps: Mapping[str, Output], stride: int, gate: Quantity, least: float) -> np.ndarray:
     passing = maps[gate.map_name(stride)].may_reach(least)
-    return passing if gate.depth == 1 else np.unique(passing // gate.depth)
+    return passing if gate.depth == 1 or not len(passing) else np.unique(passing // gate.depth)
+
+
+def _activated(output: Output, quantity: Quantity) -> np.ndarray:
+    if output.stored.itemsize == 1:
+        return _byte_values(output.stored.dtype, output.scale, output.zero_point, quantity).take(output.stored)
+    return quantity.activate(NUMPY, output.real())
+
+
+@lru_cache(maxsize=256)
+def _byte_values(dtype: np.dtype, scale: float, zero_point: int, quantity: Quantity) -> np.ndarray:
+    """The activated value of each byte. Those of int8's negative numbers come last, where an index finds them."""
+    return quantity.activate(NUMPY, Output(np.arange(256).astype(dtype), scale, zero_point).real())
 
 
 def passing_scores(boxes: np.ndarray, scores: np.ndarray, first_class: np.ndarray, confidence: float) -> Detections:
     """One candidate for each of the (N, K) scores that passes."""
-    passing = np.flatnonzero(scores >= np.float32(confidence))
+    passing = (scores.ravel() >= np.float32(confidence)).nonzero()[0]
     rows, offsets = np.divmod(passing, scores.shape[1])
     return Detections(boxes.take(rows, axis=0), scores.ravel()[passing], first_class[rows] + offsets)
 

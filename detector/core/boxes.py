@@ -17,7 +17,7 @@ def to_xywh(boxes: np.ndarray) -> np.ndarray:
 
 
 def clip(boxes: np.ndarray, height: float, width: float) -> np.ndarray:
-    return np.clip(boxes, 0, np.array([width, height, width, height], boxes.dtype))
+    return np.minimum(np.maximum(boxes, 0), np.array([width, height, width, height], boxes.dtype))
 
 
 def intersections(first: np.ndarray, second: np.ndarray) -> np.ndarray:

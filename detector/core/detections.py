@@ -3,7 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 from typing import Self, overload
@@ -117,7 +117,9 @@ class Detections:
         return kind(self.boxes[selection], self.scores[selection], self.class_ids[selection], track_ids, self.origin)
 
     def with_boxes(self, boxes: np.ndarray) -> Self:
-        return replace(self, boxes=boxes.astype(np.float32, copy=False))
+        return type(self)(
+            boxes.astype(np.float32, copy=False), self.scores, self.class_ids, self.track_ids, self.origin
+        )
 
     def with_origin(self, origin: Origin) -> Self:
         return type(self)(self.boxes, self.scores, self.class_ids, self.track_ids, origin)

@@ -68,6 +68,7 @@ class Predictor:
         self.card = card
         self._name = name
         self._reader = build_reader(card, backend.channels_last)
+        self._last_plan: tuple[str, Plan] | None = None  # and the options that it is for
 
     @property
     def class_names(self) -> list[str]:
@@ -100,7 +101,7 @@ class Predictor:
             >>> for each in found:
             ...     print(each.name, each.score, each.box)
         """
-        plan = self.plan(_checked_options(options))
+        plan = self._plan_for(options)
         frame, origin = self.read(image, plan)
         return self.detect([frame], plan)[0].with_origin(origin)
 
@@ -119,7 +120,7 @@ class Predictor:
             >>> for found in model.predict_all(sorted(Path("photos").glob("*.jpg"))):
             ...     print(len(found))
         """
-        plan = self.plan(_checked_options(options))
+        plan = self._plan_for(options)
 
         def detect(batch: list[Any]) -> list[Detections]:
             frames, origins = zip(*(self.read(image, plan) for image in batch), strict=True)
@@ -157,12 +158,19 @@ class Predictor:
         """
         if not isinstance(source, str | os.PathLike | int):
             raise InputError("predict_stream takes a path, a URL or a camera's number. For images, use predict_all.")
-        plan = self.plan(_checked_options(options))
+        plan = self._plan_for(options)
         streamed = checked(plain({"track": track, "timeout": timeout, "reconnect": reconnect}), StreamOptions)
         return Streaming(self, plan, streamed, sources_of(plain(source), streamed)[0]).detections()
 
     def plan(self, options: PredictOptions) -> Plan:
         return Plan.of(options, self.card, fixed_shape=self.backend.fixed_size is not None)
+
+    def _plan_for(self, options: Mapping[str, Any]) -> Plan:
+        """A loop asks for the same plan each time, and checking its options can take longer than NMS."""
+        asked, last = repr(plain(options)), self._last_plan
+        if not last or last[0] != asked:
+            last = self._last_plan = asked, self.plan(_checked_options(options))
+        return last[1]
 
     def stream(self, images: Iterable[Any], plan: Plan) -> Iterator[Detections]:
         """As `predict_all`, but the results hold only their boxes."""
@@ -188,7 +196,7 @@ class Predictor:
     def read(self, image: "ImageLike | Source", plan: Plan) -> tuple[Frame, Origin]:
         """An image's frame, and what its result will know of it."""
         names, pixel_range = self.card.class_names, self.card.pixel_range
-        source = one_image(os.fspath(image)) if isinstance(image, str | os.PathLike) else image
+        source = one_image(image) if isinstance(image, str | os.PathLike) else image
         if not isinstance(source, Source):
             frame = self.frame(image, plan)
             return frame, Origin(names, HeldPicture(frame.pixels))
@@ -310,10 +318,13 @@ def _fused(views: Sequence[Detections], plan: Plan) -> Detections:
 
 def _passing(found: Detections, thresholds: np.ndarray) -> Detections:
     x1, y1, x2, y2 = found.boxes.T
-    keep = (found.scores >= thresholds[found.class_ids]) & (x2 > x1) & (y2 > y1)
+    return _where(found, (found.scores >= thresholds[found.class_ids]) & (x2 > x1) & (y2 > y1))
+
+
+def _where(found: Detections, keep: np.ndarray) -> Detections:
     return found if keep.all() else found[keep]
 
 
 def _mapped_back(found: Detections, placement: Placement) -> Detections:
     found = found.with_boxes(geometry.clip(placement.to_image(found.boxes), *placement.image))
-    return found[geometry.areas(found.boxes) > 0]  # a box on the padding alone clips to nothing
+    return _where(found, geometry.areas(found.boxes) > 0)  # a box on the padding alone clips to nothing

@@ -72,7 +72,7 @@ def read_reduced(
         height, width = header.size
         scale = scale_for(height, width)
         fitting = (flag for by, flag in _JPEG_REDUCTIONS.items() if scale * by <= 1 and height % by == width % by == 0)
-        pixels = _opencv_pixels(content, cv2.IMREAD_COLOR | cv2.IMREAD_IGNORE_ORIENTATION | next(fitting, 0))
+        pixels = _opencv_pixels(content, cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION | next(fitting, 0))
     return upright(pixels, header.turn), header.size
 
 
@@ -195,7 +195,9 @@ def _is_deep_colour(image: "ImageFile") -> bool:
 def _decode(file: BinaryIO, image: "ImageFile") -> np.ndarray:
     if not _is_deep_colour(image):
         return _pillow_pixels(image)
-    return _opencv_pixels(_content(file), cv2.IMREAD_UNCHANGED)[..., : 4 if image.has_transparency_data else 3]
+    pixels = _opencv_pixels(_content(file), cv2.IMREAD_UNCHANGED)
+    cv2.cvtColor(pixels, cv2.COLOR_BGRA2RGBA if pixels.shape[2] == 4 else cv2.COLOR_BGR2RGB, dst=pixels)
+    return pixels[..., : 4 if image.has_transparency_data else 3]
 
 
 def _pillow_pixels(image: "Image") -> np.ndarray:
@@ -216,4 +218,4 @@ def _opencv_pixels(content: bytes, flags: int) -> np.ndarray:
     pixels = cv2.imdecode(np.frombuffer(content, np.uint8), flags)
     if pixels is None:
         raise ValueError("it is truncated or corrupt")
-    return cv2.cvtColor(pixels, cv2.COLOR_BGRA2RGBA if pixels.shape[2] == 4 else cv2.COLOR_BGR2RGB, dst=pixels)
+    return pixels

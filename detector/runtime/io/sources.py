@@ -97,13 +97,13 @@ def find_sources(text: str) -> tuple[list[Source], list[Path]]:
     return sources, left_out
 
 
-def one_image(text: str) -> Source:
+def one_image(image: str | os.PathLike[str]) -> Source:
     """For `predict` in Python: an image file, or an image's URL."""
-    if is_url(text) and not os.path.lexists(text):
+    if is_url(text := os.fspath(image)) and not os.path.lexists(text):
         source = _at_url(Address.parse(text), StreamOptions().timeout_seconds)
     else:
-        path = Path(text)
-        source = Source(path, Path(path.name), _is_video_file(path) or path.is_char_device())
+        path = image if isinstance(image, Path) else Path(text)
+        source = Source(path, path, _is_video_file(path) or path.is_char_device())
     if source.is_video:
         raise InputError(f"{source} is a video, and not an image. Loop over its frames with model.predict_stream(...).")
     return source

@@ -1,5 +1,6 @@
 """Turning the many candidates for an object into one box. Classes never affect each other."""
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -48,19 +49,21 @@ def nms(candidates: Detections, iou: float, limit: int) -> Detections:
         return candidates
     depth, deepest = 2 * limit, max(MOST_CANDIDATES, CANDIDATES_PER_BOX * limit)
     while True:
-        best = _best(candidates, depth)
-        boxes = geometry.to_xywh(best.boxes.astype(np.float64))
-        kept = np.sort(np.concatenate([_survivors(boxes, members, iou) for members in _by_class(best.class_ids)]))
+        best = _best(candidates.scores, depth)
+        boxes = geometry.to_xywh(candidates.boxes.take(best, axis=0).astype(np.float64))
+        kept = np.concatenate([_survivors(boxes, members, iou) for members in _by_class(candidates.class_ids[best])])
         if len(kept) >= limit or depth >= min(len(candidates), deepest):
-            return best[kept[:limit]]
+            kept.sort()
+            return candidates[best[kept[:limit]]]
         depth = min(3 * depth, deepest)
 
 
-def _best(candidates: Detections, count: int) -> Detections:
-    if len(candidates) > 2 * count:
-        least = np.partition(candidates.scores, -count)[-count]
-        candidates = candidates[np.flatnonzero(candidates.scores >= least)]
-    return candidates.best(count)
+def _best(scores: np.ndarray, count: int) -> np.ndarray:
+    """Their indices, best first."""
+    if len(scores) <= 2 * count:
+        return (-scores).argsort(kind="stable")[:count]
+    near = np.flatnonzero(scores >= np.partition(scores, -count)[-count])
+    return near[(-scores[near]).argsort(kind="stable")[:count]]
 
 
 def in_blocks(found: Detections) -> list[Detections]:
@@ -69,15 +72,15 @@ def in_blocks(found: Detections) -> list[Detections]:
 
 
 def _by_class(class_ids: np.ndarray) -> list[np.ndarray]:
-    order = np.argsort(class_ids, kind="stable")
-    return np.split(order, np.flatnonzero(np.diff(class_ids[order])) + 1)
+    order, ends = class_ids.argsort(kind="stable"), itertools.accumulate(np.bincount(class_ids).tolist(), initial=0)
+    return [order[start:end] for start, end in itertools.pairwise(ends) if end > start]
 
 
 def _survivors(boxes: np.ndarray, members: np.ndarray, iou: float) -> np.ndarray:
     if len(members) == 1:
         return members
     ranks = np.arange(len(members), 0, -1, dtype=np.float32)  # OpenCV would drop a score of zero
-    return members[cv2.dnn.NMSBoxes(boxes[members], ranks, 0, iou)]  # type: ignore[arg-type]
+    return members[cv2.dnn.NMSBoxes(boxes.take(members, axis=0), ranks, 0, iou)]  # type: ignore[arg-type]
 
 
 def _clusters(candidates: Detections, merging: Merging) -> list[Detections]:
