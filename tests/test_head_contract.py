@@ -50,6 +50,18 @@ def test_thresholding_first_loses_no_candidate(head, confidence):
     np.testing.assert_allclose(np.sort(found.scores), np.sort(scores[scores >= confidence]), rtol=1e-6)
 
 
+@pytest.mark.parametrize(("dtype", "zero_point"), [(np.int8, 20), (np.uint8, 140)])
+def test_bytes_decode_as_their_real_values_do(head, dtype, zero_point):
+    network, card, _ = untrained(head)
+    stored = {
+        name: Output((each[0] / 0.06 + zero_point).astype(int).astype(dtype), 0.06, zero_point)
+        for name, each in random_maps(network.coder, card.image_size).items()
+    }
+    real = {name: Output(each.real()) for name, each in stored.items()}
+    found, expected = (decode_passing(network.coder, maps, 0.25) for maps in (stored, real))
+    assert len(found) and np.array_equal(found.boxes, expected.boxes) and np.array_equal(found.scores, expected.scores)
+
+
 @pytest.mark.parametrize("boxes", [[], [[10, 12, 50, 40]], [[0, 0, 96, 64], [94.5, 62.5, 96, 64]]])
 def test_the_loss_is_finite_and_reaches_every_parameter(head, boxes):
     network, card, config = untrained(head)

@@ -18,12 +18,10 @@ from detector.cli.syntax import parse_value, split_words
 from detector.core.console import say
 from detector.core.errors import InputError
 from detector.core.unknown_keys import our_name
-from detector.core.urls import shown
+from detector.core.urls import shown, without_secrets
 
 # Once a block this large has been freed, glibc keeps smaller ones, so each image need not fault its pages in anew.
 LARGE_BLOCK = 30 << 20
-
-
 SWITCHES = ("--multirun", "-m", "--resolve")
 VALUED_FLAGS = ("--config-dir", "-cd", "--cfg", "-c")
 
@@ -48,13 +46,22 @@ def launch(command: str, arguments: Sequence[str]) -> None:
     texts = split_words(flags.words) | ({} if flags.config_dir is None else {"config_dir": flags.config_dir})
     if flags.cfg:
         runs = sweep.combinations(command, texts) if flags.multirun else [texts]
-        runs = [{key: shown(text) for key, text in run.items()} for run in runs]
-        say(yaml.safe_dump_all([_config(command, run) for run in runs], sort_keys=False, allow_unicode=True).rstrip())
+        configs = [_as_shown(_config(command, run)) for run in runs]
+        say(yaml.safe_dump_all(configs, sort_keys=False, allow_unicode=True).rstrip())
     elif flags.multirun:
         sweep.sweep(command, texts)
     else:
         np.empty(LARGE_BLOCK, np.uint8)
         sweep.leave_figures(command, getattr(detector, command)(**_keys(command, texts)))
+
+
+def _as_shown(value: object) -> object:
+    """A config without the secrets of its URLs, whether they were typed or come from a file."""
+    if isinstance(value, dict):
+        return {key: _as_shown(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_as_shown, value))
+    return without_secrets(shown(value)) if isinstance(value, str) else value
 
 
 def _without_flags(arguments: Sequence[str]) -> list[str]:

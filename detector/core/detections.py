@@ -117,9 +117,8 @@ class Detections:
         return kind(self.boxes[selection], self.scores[selection], self.class_ids[selection], track_ids, self.origin)
 
     def with_boxes(self, boxes: np.ndarray) -> Self:
-        return type(self)(
-            boxes.astype(np.float32, copy=False), self.scores, self.class_ids, self.track_ids, self.origin
-        )
+        boxes = boxes.astype(np.float32, copy=False)
+        return type(self)(boxes, self.scores, self.class_ids, self.track_ids, self.origin)
 
     def with_origin(self, origin: Origin) -> Self:
         return type(self)(self.boxes, self.scores, self.class_ids, self.track_ids, origin)

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import threading
 from collections import defaultdict
 from pathlib import Path
 from typing import NamedTuple
@@ -10,6 +11,7 @@ from typing import NamedTuple
 from detector.core.files import sha256_of
 
 OWN_FOLDER = ".detector"
+MOST_LINES = 16  # for one name. A file that is written more often, such as a camera's latest picture, gets a note
 
 
 class Entry(NamedTuple):
@@ -30,14 +32,19 @@ class Ledger:
     def record(self, path: Path, content: Path) -> None:
         """Note that `path` is about to get the bytes of the file `content`."""
         status = content.stat()
-        line = json.dumps([self._name(path), status.st_size, status.st_mtime_ns, sha256_of(content)])
+        name, entry = self._name(path), Entry(status.st_size, status.st_mtime_ns, sha256_of(content))
         self._file.parent.mkdir(exist_ok=True)
+        if len(self._entries.get(name, ())) >= MOST_LINES:
+            draft = self._note(path, f"{os.getpid()}-{threading.get_native_id()}")
+            draft.write_text(json.dumps([*self._latest(path), entry][-MOST_LINES:]))
+            draft.replace(self._note(path, "latest"))
+            return
         with self._file.open("a", encoding="ascii") as file:
-            file.write(f"\n{line}")  # the break comes first, in case a full disk cut the last line short
+            file.write(f"\n{json.dumps([name, *entry])}")  # the break first, in case a full disk cut the last line
 
     def record_growing(self, path: Path) -> None:
         """Note the size and time of a file that is still being written, in place of the last such note."""
-        note = self._growing_note(path)
+        note = self._note(path, "growing")
         with note.open("r+b" if note.exists() else "wb") as file:  # never empty, whenever a kill comes
             file.write(_stamp(path))
 
@@ -49,7 +56,7 @@ class Ledger:
         entries = self._entries_of(path)
         if not entries or path.is_symlink() or not path.is_file():
             return False
-        status, note = path.stat(), self._growing_note(path)
+        status, note = path.stat(), self._note(path, "growing")
         entries = [entry for entry in entries if entry.size == status.st_size]
         if trust_times and any(entry.modified_ns == status.st_mtime_ns for entry in entries):
             return True
@@ -57,13 +64,20 @@ class Ledger:
             return True
         return note.is_file() and note.read_bytes() == _stamp(path)
 
-    def _growing_note(self, path: Path) -> Path:
-        return self._file.with_name(f"{hashlib.sha256(os.fsencode(self._name(path))).hexdigest()[:16]}.growing")
+    def _note(self, path: Path, kind: str) -> Path:
+        return self._file.with_name(f"{hashlib.sha256(os.fsencode(self._name(path))).hexdigest()[:16]}.{kind}")
+
+    def _latest(self, path: Path) -> list[Entry]:
+        try:
+            return [Entry(*entry) for entry in json.loads(self._note(path, "latest").read_bytes())]
+        except (FileNotFoundError, ValueError, TypeError):
+            return []
 
     def _entries_of(self, path: Path) -> list[Entry]:
         if self._file.is_file() and self._file.stat().st_size > self._bytes_read:
             self._read_new_lines()
-        return self._entries.get(self._name(path), [])
+        entries = self._entries.get(self._name(path), [])
+        return entries + self._latest(path) if len(entries) >= MOST_LINES else entries
 
     def _read_new_lines(self) -> None:
         with self._file.open("rb") as file:

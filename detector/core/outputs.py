@@ -12,6 +12,7 @@ from typing import Self
 from detector.core.errors import InputError
 from detector.core.files import make_folder
 from detector.core.ledger import OWN_FOLDER, Ledger
+from detector.core.urls import is_url, shown
 
 RUNS = Path("runs")
 
@@ -34,6 +35,8 @@ class Outputs:
     @classmethod
     def create(cls, requested: Path | None, command: str) -> Self:
         """The folder that the user named, or else a new one: runs/COMMAND, runs/COMMAND-2 and so on."""
+        if is_url(str(requested)):
+            raise InputError(f"out= takes a folder on this machine, and not a URL such as {shown(str(requested))}.")
         if requested is not None:
             return cls(make_folder(requested))
         make_folder(RUNS)

@@ -21,6 +21,18 @@ def test_our_own_file_is_replaced_by_a_later_command_even_in_a_copied_folder(tmp
     assert visible(copy / "labels") == {"1.txt": "new"}
 
 
+def test_a_file_that_is_written_again_and_again_stays_ours_and_its_record_stops_growing(tmp_path):
+    outputs, path, sizes = Outputs(tmp_path / "a"), tmp_path / "a/latest.txt", []
+    for number in range(100, 180):
+        outputs.write_text(path, str(number))
+        sizes.append(sum(each.stat().st_size for each in (tmp_path / "a/.detector").iterdir()))
+    assert sizes[-1] == sizes[40]
+    copy = shutil.copytree(tmp_path / "a", tmp_path / "b", copy_function=shutil.copy)
+    assert Outputs(copy).is_ours(copy / path.name)
+    path.write_text("999")
+    assert not outputs.is_ours(path)
+
+
 def test_a_file_that_is_the_users_or_that_they_changed_is_kept(tmp_path):
     outputs, theirs, corrected = Outputs(tmp_path), tmp_path / "theirs.txt", tmp_path / "corrected.txt"
     theirs.write_text("theirs")

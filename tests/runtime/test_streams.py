@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -28,6 +29,7 @@ from detector.runtime.io import web, webm
 from detector.runtime.io.addresses import Address
 from detector.runtime.io.containers import is_whole_matroska
 from detector.runtime.io.sources import VIDEO_SUFFIXES
+from detector.runtime.predictor import Predictor
 from tests.runtime.cameras import PASSWORD, TOKEN, WebCamera, number_in, numbered_frame, wait_until
 from tests.runtime.tiny_files import constant_onnx, write_video
 
@@ -104,6 +106,70 @@ def test_containers_are_read_and_other_files_are_named(file, model, capsys):
     assert len(list(model.predict_stream("in/e.recording"))) == 5
 
 
+def test_options_that_change_between_calls_take_effect(model):
+    image, confidence = np.zeros((64, 64, 3), np.uint8), {"cat": 0.5}
+    assert len(model.predict(image, confidence=confidence)) == 1
+    confidence["cat"] = 0.95
+    assert len(model.predict(image, confidence=confidence)) == 0 and len(model.predict(image)) == 1
+
+
+def test_videos_whose_names_differ_only_in_suffix_each_get_their_outputs(file):
+    Path("in").mkdir()
+    for name in ("clip.avi", "clip.mp4", "v1.2.mp4"):
+        write_video(Path("in", name), 2)
+    detector.predict(model=file, source="in", out="out", track=True)
+    for folder, suffix in (("out", ".webm"), ("out/tracks", ".txt")):
+        assert {path.stem for path in Path(folder).glob(f"*{suffix}")} == {"clip.avi", "clip.mp4", "v1.2"}
+
+
+def test_a_phones_video_is_turned_upright(model):
+    content = write_video(Path("clip.mp4"), 2).read_bytes()
+    matrix = content.index(b"tkhd") + 44
+    quarter_turn = np.array([0, 1 << 16, 0, -1 << 16, 0], ">i4").tobytes()
+    Path("clip.mp4").write_bytes(content[:matrix] + quarter_turn + content[matrix + len(quarter_turn) :])
+    assert [found.image.shape for found in model.predict_stream("clip.mp4")] == [(64, 48, 3)] * 2
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a named pipe")
+def test_a_pipe_that_brings_no_frame_is_an_error(model):
+    os.mkfifo("pipe")
+    header = b"YUV4MPEG2 W64 H48 F25:1 Ip A1:1 C420\n"
+    threading.Thread(target=Path("pipe").write_bytes, args=(header,), daemon=True).start()
+    with pytest.raises(detector.InputError, match="only 0 frames"):
+        list(model.predict_stream("pipe"))
+
+
+def test_a_cameras_drawn_video_leaves_room_on_the_disk_and_detection_goes_on(file, monkeypatch, capfd):
+    def read():  # each frame is taken before the next comes
+        wait_until(lambda: len(detected) == device.read.call_count - 1)
+        return True, numbered_frame(0) if len(detected) < 4 else None
+
+    detected, detect = [], Predictor.detect
+    monkeypatch.setattr(Predictor, "detect", lambda *given: detected.append(1) or detect(*given))
+    device = Mock(**{"get.return_value": -1, "read.side_effect": read})
+    monkeypatch.setattr(cv2, "VideoCapture", Mock(return_value=device))
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: Mock(free=1))
+    with pytest.raises(detector.InputError, match="was lost"):
+        detector.predict(model=file, source=0, out="out", reconnect=0)
+    assert Path("out/camera-0.webm").read_bytes().count(webm.CLUSTER.to_bytes(4)) == 1 and len(entries()) == 4
+    assert "".join(capfd.readouterr()).count("Detection goes on") == 1
+
+
+def test_a_url_is_no_folder_to_write_in(file):
+    with pytest.raises(detector.InputError, match="out= takes a folder") as caught:
+        detector.predict(model=file, source=write_video(Path("clip.avi"), 1), out=f"rtsp://me:{PASSWORD}@host/drawn")
+    assert has_no_secret(str(caught.value)) and [path.name for path in Path().iterdir()] == ["clip.avi"]
+
+
+def test_a_printed_config_shows_no_secret_of_a_list_or_a_file(capsys):
+    url = f"rtsp://me:{PASSWORD[:4]}@host/live"
+    Path("mine/experiment").mkdir(parents=True)
+    Path("mine/experiment/door.yaml").write_text(f"# @package _global_\nsource: {url}\n")
+    for words in ([f"source=[{url},{url}]"], ["--config-dir", "mine", "+experiment=door"]):
+        assert main(["predict", *words, "--cfg", "job"]) == 0
+        assert "***@host" in (printed := capsys.readouterr().out) and has_no_secret(printed)
+
+
 def test_a_text_file_is_not_a_video(model):
     Path("notes.txt").write_text("Some words.\n" * 500)
     with pytest.raises(detector.InputError, match=r"Cannot read the image notes\.txt"):
@@ -144,6 +210,12 @@ def test_tracks_reach_the_results_a_mot_file_and_the_counts(file, capsys):
 def test_a_file_takes_no_key_of_a_camera(model, key):
     with pytest.raises(detector.InputError, match=f"{key}= has no effect"):
         model.predict_stream(write_video(Path("clip.avi"), 1), **{key: 3})
+
+
+def test_a_download_cannot_reconnect(model, camera):
+    camera.files["clip.avi"] = write_video(Path("clip.avi"), 1).read_bytes()
+    with pytest.raises(detector.InputError, match="reconnect= has no effect"):
+        model.predict_stream(camera.url("clip.avi"), reconnect=3)
 
 
 def test_an_image_at_a_url(file, model, camera):

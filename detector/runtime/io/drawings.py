@@ -1,5 +1,6 @@
 """Drawn images and videos, made on other threads while the model goes on."""
 
+import shutil
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -8,6 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from detector.core.card import Size
+from detector.core.console import warn
 from detector.core.images import WRITABLE_SUFFIXES, encode_image
 from detector.core.outputs import Outputs
 from detector.runtime.io.sources import Source
@@ -19,7 +21,7 @@ THREADS = 2
 
 def drawn_path(folder: Path, source: Source) -> Path:
     if source.is_video:
-        return folder / source.name.with_suffix(".webm")
+        return folder / f"{source.stem}.webm"
     is_writable = source.name.suffix.lower() in WRITABLE_SUFFIXES
     return folder / (source.name if is_writable else f"{source.name}.jpg")
 
@@ -33,9 +35,12 @@ class Drawings:
         self._pool = self._files.enter_context(ThreadPoolExecutor(THREADS))
         self._pending: deque[tuple[Future[bytes], Callable[[bytes], None]]] = deque()
         self._video: tuple[WebmWriter, Size] | None = None
+        self._has_room = True
 
     def add(self, result: Result) -> None:
         path = drawn_path(self._outputs.folder, result.source)
+        if not self._still_has_room(path):
+            return
         if self._clip.info:
             if not self._video:
                 size, info = video_size(result.frame.size), self._clip.info
@@ -53,6 +58,14 @@ class Drawings:
     def close(self) -> None:
         with self._files:
             self._write_until(0)
+
+    def _still_has_room(self, path: Path) -> bool:
+        """A camera has no end, so its video would fill the disk, and that would end the detections too."""
+        if self._has_room and self._video and self._clip.info and self._clip.info.is_live:
+            self._has_room = self._video[0].length < shutil.disk_usage(self._outputs.folder).free
+            if not self._has_room:
+                warn(f"{path} ends here, since it has taken half of the disk's free space. Detection goes on.")
+        return self._has_room
 
     def _write_until(self, most_pending: int) -> None:
         while self._pending and (len(self._pending) > most_pending or self._pending[0][0].done()):

@@ -32,7 +32,6 @@ def remote_events(remote: Remote, timeout: float, reconnect: float | None) -> Ge
         stderr=subprocess.DEVNULL,
         env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), OPTIONS_VARIABLE: _ffmpeg_options(remote)},
         start_new_session=True,  # Ctrl-C is for the parent alone
-        pipesize=PIPE_BYTES,
     ) as child:
         assert child.stdin and child.stdout
         try:
@@ -97,10 +96,19 @@ def _serve(requests: BinaryIO, answers: BinaryIO) -> None:
         answers.flush()
 
 
+def _enlarge(pipe: BinaryIO) -> None:
+    if sys.platform == "linux":
+        import fcntl
+
+        with suppress(PermissionError):  # a user's pipes may hold only so much together, which many cameras reach
+            fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, PIPE_BYTES)
+
+
 if __name__ == "__main__":
     pipe = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # OpenCV prints FFmpeg's log there
     try:
+        _enlarge(pipe)
         _serve(sys.stdin.buffer, pipe)
     finally:
         os._exit(0)  # the camera's thread may be waiting on the network

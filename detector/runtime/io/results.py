@@ -11,7 +11,7 @@ from detector.core import boxes as geometry
 from detector.core.detections import Detections
 from detector.core.growing import GrowingFile, growing_file
 from detector.core.outputs import Outputs
-from detector.runtime.io.streaming import Result
+from detector.runtime.io.streaming import Clip, Result
 
 DETECTIONS, COUNTS, TRACKS = "detections.json", "counts.json", "tracks"
 ARRAY_END = b"\n]\n"
@@ -58,8 +58,8 @@ def detections_entry(result: Result) -> dict[str, object]:
     }
 
 
-def tracks_path(folder: Path, clip_name: Path, is_video: bool) -> Path:
-    return folder / TRACKS / f"{clip_name.with_suffix('') if is_video else clip_name}.txt"
+def tracks_path(folder: Path, clip: Clip) -> Path:
+    return folder / TRACKS / f"{clip.sources[0].stem if clip.is_video else clip.name}.txt"
 
 
 def mot_rows(found: Detections) -> bytes:

@@ -64,7 +64,7 @@ class PredictionRun:
         with ExitStack() as files:
             drawings = self._font and files.enter_context(closing(Drawings(self._outputs, clip, self._font)))
             if clip.tracker:
-                tracks = files.enter_context(growing_file(self._outputs, self._tracks_path(clip)))
+                tracks = files.enter_context(growing_file(self._outputs, tracks_path(self._outputs.folder, clip)))
                 files.callback(self._count, clip)
             results = files.enter_context(closing(self._streaming.results(clip, lambda: bool(stop))))
             try:
@@ -101,13 +101,10 @@ class PredictionRun:
         for name, count in self._counts_of(clip).items():
             self._outcome.counts[name] = self._outcome.counts.get(name, 0) + count
 
-    def _tracks_path(self, clip: Clip) -> Path:
-        return tracks_path(self._outputs.folder, clip.name, clip.is_video)
-
     def _refuse_to_overwrite(self, clips: Sequence[Clip]) -> None:
         """Before any work: nothing may replace a user's file, its own source, or another source's result."""
         folder, sources = self._outputs.folder, [source for clip in clips for source in clip.sources]
-        wanted = [(self._tracks_path(clip), clip.name) for clip in clips if clip.tracker]
+        wanted = [(tracks_path(folder, clip), clip.name) for clip in clips if clip.tracker]
         self._outputs.require_replaceable([folder / DETECTIONS, *([folder / COUNTS] if wanted else [])])
         for source in sources if self._font else ():
             drawn = drawn_path(folder, source)

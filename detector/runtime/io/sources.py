@@ -6,9 +6,10 @@ import re
 import shutil
 import tempfile
 import weakref
+from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from detector.core.console import say
@@ -39,6 +40,12 @@ class Source:
     camera: int | str | None = None  # a number, or a device
     url: str | None = None  # as it may be shown. Unless the source is `remote`, the path is its download
     remote: Remote | None = None
+    has_namesake: bool = False  # another video's name differs only in its suffix
+
+    @property
+    def stem(self) -> Path:
+        """What a video's own outputs are named after."""
+        return self.name if self.has_namesake else self.name.with_suffix("")
 
     def __str__(self) -> str:
         return self.url or str(self.path)
@@ -59,8 +66,8 @@ def sources_of(source: object, options: StreamOptions | None = None) -> tuple[li
         sources, left_out = find_sources(str(builtin_dataset() / "images" / "val") if is_builtin else text)
     if options.timeout is not None and not sources[0].url:
         raise InputError("timeout= has no effect unless source= is a URL. Leave it out.")
-    if options.reconnect is not None and not sources[0].url and sources[0].camera is None:
-        raise InputError("reconnect= has no effect unless source= is a URL or a camera. Leave it out.")
+    if options.reconnect is not None and not sources[0].remote and sources[0].camera is None:
+        raise InputError("reconnect= has no effect unless source= is a stream or a camera. Leave it out.")
     if left_out:
         say(describe_left_out(left_out))
     return sources, left_out
@@ -94,7 +101,8 @@ def find_sources(text: str) -> tuple[list[Source], list[Path]]:
     if not sources:
         problem = f"The source {text} holds no images or videos, apart from any that detector itself wrote."
         raise InputError(f"{problem}\n{describe_left_out(left_out)}" if left_out else problem)
-    return sources, left_out
+    stems = Counter(source.stem for source in sources if source.is_video)
+    return [replace(each, has_namesake=stems[each.stem] > 1) if each.is_video else each for each in sources], left_out
 
 
 def one_image(image: str | os.PathLike[str]) -> Source:

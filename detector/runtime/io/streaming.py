@@ -142,8 +142,7 @@ class Streaming:
             with closing(open_file(source.path, str(source))) as video:
                 yield video.info
                 yield from video
-            if source.path.is_file():  # and not a pipe, whose writer could not know its length
-                video.require_whole(source.path)
+            video.require_whole(source.path)
 
     def _detect(self, predictor: "Predictor", inputs: Sequence["_Input"]) -> list[Result]:
         all_found = predictor.detect([frame for _, frame, _ in inputs], self._plan)

@@ -39,6 +39,7 @@ class Video:
         if not capture.isOpened() or capture.get(cv2.CAP_PROP_FOURCC) == TEXT_CODEC:
             capture.release()
             raise VideoError(f"{name} cannot be opened as a video. {advice}".rstrip())
+        capture.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)  # OpenCV 4.11 would leave a phone's video on its side
         self._capture, self.name = capture, name
         rate, count = capture.get(cv2.CAP_PROP_FPS), capture.get(cv2.CAP_PROP_FRAME_COUNT)
         self.info = VideoInfo(rate if 0 < rate <= 1000 else USUAL_FRAME_RATE, int(count) if count > 0 else None)
@@ -67,6 +68,8 @@ class Video:
             raise VideoError(f"{self.name} is damaged or cut short: only {self._frames_read} frames could be read.")
 
     def _is_whole(self, file: Path | None) -> bool:
+        if file and not file.is_file():  # a pipe, whose writer could not know its length
+            return True
         if file and is_matroska(file):  # it holds no count, and its duration is that of its longest track
             return is_whole_matroska(file)
         length, rate = self.info.length or 0, self.info.frame_rate

@@ -62,6 +62,10 @@ class WebmWriter:
         self._segment_start = len(_file_start(UNKNOWN_SIZE))
         file.append(self._header())
 
+    @property
+    def length(self) -> int:
+        return self._file.length
+
     def add(self, frame: bytes, seconds: float) -> None:
         previous, self._time = self._time, max(round(1000 * seconds), self._time + 1)
         self._duration = self._time + (1000 / self._frame_rate if self._frame_rate else self._time - previous)
