@@ -65,7 +65,7 @@ def _compress(config: Config, converter: Converter) -> "CompressedRun":
     with redirect_stdout(io.StringIO()):  # no run starts here
         sampled: Any = {key: value for key, value in recovery.items() if key not in ("trainer", "extra_images")}
         module, loaded = lightning(**sampled | {"weights": source.path, "cache_gb": 0})
-    pruner = Pruner.of(module.criterion, loaded.batches, for_speed=bool(settings.speedup or settings.max_ms))
+    pruner = Pruner.of(module.criterion, loaded.batches)
 
     def export(model: Path, out: Path) -> None:
         export_file({"model": model, "out": out}, converter)

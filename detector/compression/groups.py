@@ -1,5 +1,6 @@
 """Which channels can only be removed together, as torch-pruning finds them."""
 
+import copy
 import warnings
 from collections import defaultdict
 from dataclasses import dataclass
@@ -49,12 +50,17 @@ def channel_groups(network: Network) -> list[Group]:
 
 
 def _dependencies(network: Network) -> torch_pruning.DependencyGraph:
-    images = torch.zeros(1, 3, PROBE_SIDE, PROBE_SIDE)
+    def forward(_: nn.Module, images: Tensor) -> list[Tensor]:
+        """A head may have layers that only run in training. The copy keeps its BatchNorm statistics as they are."""
+        state = copy.deepcopy(dict(network.head.named_buffers()))
+        maps = torch.func.functional_call(network.head.train(), state, (network.neck(network.backbone(images)),))
+        network.eval()
+        return list(maps.values())
+
     with warnings.catch_warnings(), torch.enable_grad():
         warnings.filterwarnings("ignore", "Unwrapped parameters detected")  # their groups are left whole
-        return torch_pruning.DependencyGraph().build_dependency(
-            network.requires_grad_(), images, output_transform=lambda maps: list(maps.values())
-        )
+        images = torch.zeros(2, 3, PROBE_SIDE, PROBE_SIDE)
+        return torch_pruning.DependencyGraph().build_dependency(network.eval().requires_grad_(), images, forward)
 
 
 def is_depthwise(layer: nn.Module) -> bool:

@@ -13,7 +13,7 @@ from detector.compression.costs import Cost
 from detector.compression.groups import channel_groups
 from detector.compression.selection import MULTIPLE, Selection
 from detector.compression.sensitivity import measure_sensitivities
-from detector.compression.surgery import convolution_shapes, skip_attention, trim_stem, with_channels
+from detector.compression.surgery import convolution_shapes, skip_attention, with_channels
 from detector.models.arrays import as_input
 from detector.models.checkpoint import Checkpoint
 from detector.models.criteria.criterion import Criterion
@@ -29,22 +29,19 @@ STATISTICS_BATCHES = 2
 class Pruner:
     criterion: Criterion
     batches: Sequence[Batch]  # of training images
-    for_speed: bool
 
     @classmethod
-    def of(cls, criterion: Criterion, batches: Batches, for_speed: bool) -> Self:
+    def of(cls, criterion: Criterion, batches: Batches) -> Self:
         count = math.ceil(IMAGES / batches.schedule.batch_size)
-        return cls(criterion, [batches[Place(*divmod(each, len(batches)))] for each in range(count)], for_speed)
+        return cls(criterion, [batches[Place(*divmod(each, len(batches)))] for each in range(count)])
 
     def lightened(self, checkpoint: Checkpoint) -> Checkpoint:
         """With the changes that come before any channel goes."""
-        network, images = checkpoint.network(), self._images()
+        network = checkpoint.network()
         # A layer that was frozen has another dataset's statistics, and would change as soon as it trains.
         norms = [each for each in network.modules() if isinstance(each, nn.BatchNorm2d)]
-        measure_statistics(network, torch.cat(images), norms)
+        measure_statistics(network, torch.cat(self._images()), norms)
         skip_attention(network)
-        if self.for_speed:
-            trim_stem(network, next(iter(convolution_shapes(network, checkpoint.card.image_size))), images[0])
         return _as_checkpoint(network, checkpoint)
 
     def cutter(self, checkpoint: Checkpoint) -> Callable[[Cost], Checkpoint]:

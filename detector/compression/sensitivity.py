@@ -57,13 +57,13 @@ class _Moments:
         self.gradients = self.gradients + gradient.T @ gradient  # a few cells hold most of it, so none is left out
 
     def sensitivity(self) -> Sensitivity:
-        mean = self.sums.cpu() / self.cells
-        covariance = self.products.cpu() / self.cells - mean.outer(mean)
+        mean = self.sums / self.cells
+        covariance = self.products / self.cells - mean.outer(mean)
         variances = covariance.diagonal()
         covariance += torch.diag(DAMPING * variances + 1e-6 * variances.mean() + 1e-12)
         # Errors in neighbouring cells add up, and more so in fine maps than in coarse ones.
         coherence = float(self.by_image / self.by_cell.clamp(min=1e-30))
-        fisher = coherence * self.gradients.cpu().double()
+        fisher = coherence * self.gradients.double()
         return Sensitivity(mean, covariance.inverse(), fisher, torch.eye(len(mean), dtype=torch.float64))
 
 

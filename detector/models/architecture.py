@@ -5,9 +5,7 @@ import inspect
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from itertools import takewhile
-from typing import Annotated, Any, Self
-
-import msgspec
+from typing import Any, Self
 
 from detector.core.checking import checked
 from detector.core.errors import InputError, require_choice
@@ -51,9 +49,8 @@ class Architecture:
     backbone: Part
     neck: Part
     head: Part
-    # After pruning: the input and output channels of convolutions and BatchNorms, and the side of a trimmed kernel.
+    # After pruning: the input and output channels of convolutions and BatchNorms.
     channels: dict[str, tuple[Channels, Channels]] = field(default_factory=dict)
-    kernels: dict[str, Annotated[int, msgspec.Meta(ge=1, le=15)]] = field(default_factory=dict)
     skipped: tuple[str, ...] = ()  # residual blocks that pruning took out whole
     # The class ids that each head finds, where keep_classes=true has added branches. The first head's start at 0.
     head_classes: tuple[tuple[int, ...], ...] = ()
@@ -93,7 +90,6 @@ class Architecture:
         return replace(
             self,
             channels={name: each for name, each in other.channels.items() if name.startswith(starts)},
-            kernels={name: each for name, each in other.kernels.items() if name.startswith(starts)},
             skipped=tuple(name for name in other.skipped if name.startswith(starts)),
         )
 

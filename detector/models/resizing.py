@@ -1,4 +1,4 @@
-"""Giving a part's layers the channels and kernels that pruning left them."""
+"""Giving a part's layers the channels that pruning left them."""
 
 from collections.abc import Collection
 
@@ -23,18 +23,9 @@ def resize(part: nn.Module, role: str, architecture: Architecture, keeps_outputs
                 getattr(layer, key).data = tensor.new_ones(outputs) if tensor.ndim else tensor
         elif isinstance(layer, nn.Conv2d):
             _resize_convolution(layer, inputs, layer.out_channels if layer in keeps_outputs else outputs)
-            if side := architecture.kernels.get(name):
-                trim_kernel(layer, side)
         else:
             raise InputError(f"The architecture gives channels for {name}, which is no convolution or BatchNorm.")
     return bool(named)
-
-
-def trim_kernel(layer: nn.Conv2d, side: int) -> None:
-    """Keep the middle of a square kernel, and pad so that each output stays where it was."""
-    rim = (layer.kernel_size[0] - side) // 2
-    layer.kernel_size, layer.padding = (side, side), (int(layer.padding[0]) - rim,) * 2
-    layer.weight = nn.Parameter(layer.weight.detach()[..., rim : rim + side, rim : rim + side].clone())
 
 
 def _resize_convolution(layer: nn.Conv2d, inputs: int, outputs: int) -> None:
