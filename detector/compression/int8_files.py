@@ -62,7 +62,7 @@ class Int8Files:
 
 
 def costs_of(files: Sequence[bytes]) -> list[Cost]:
-    """Lower quartiles of the time on one thread. The files take turns, so that a busy moment slows them all alike."""
+    """Lowest deciles of the time on one thread. The files take turns, so that a busy moment slows them all alike."""
     interpreters = [start_interpreter(content, threads=1) for content in files]
     times: list[list[float]] = [[] for _ in files]
     for _ in range(ROUNDS):
@@ -73,5 +73,5 @@ def costs_of(files: Sequence[bytes]) -> list[Cost]:
                 interpreter.invoke()
                 own.append(time.perf_counter() - started)
     return [
-        Cost(1000 * statistics.quantiles(own)[0], len(content) / 1e6) for content, own in zip(files, times, strict=True)
+        Cost(1000 * statistics.quantiles(own, n=10)[0], len(content) / 1e6) for content, own in zip(files, times, strict=True)
     ]

@@ -26,7 +26,7 @@ from detector.training.callbacks.saving import Interrupted
 from detector.training.folder import BEST, LAST, REPORT
 
 ROUNDS = 2  # of measuring and cutting in each step, since a channel matters more once others have gone
-CONVOLUTIONS_SHARE = 0.9  # of a saving; the other operators shrink with them
+CAUTION = 0.8  # the share of a saving that is asked of the convolutions, since what is cut cannot be put back
 MOST_TRIES = 8  # at pruning to the budget, in one step
 EXTRA_STEPS = 2  # for a file that recovery left just over it
 INT8_KEPT, INT8_LOSS = 0.97, 0.005  # QAT follows if int8 keeps less than this share of the mAP, and loses more
@@ -112,7 +112,7 @@ class Compression:
 
     def _pruned(self, parent: Checkpoint, shares: np.ndarray, plan: Plan, number: int) -> Checkpoint:
         """Pruning counts convolutions alone, so the last step tries real files until one is within the budget."""
-        part = Cost(*plan.saving(number, shares) * CONVOLUTIONS_SHARE / ROUNDS)
+        part = Cost(*plan.saving(number, shares) * CAUTION / ROUNDS)
         pruned = with_scaling(parent, {})
         for _ in range(ROUNDS):
             cut = self.pruner.cutter(pruned)
@@ -120,7 +120,7 @@ class Compression:
         for _ in range(MOST_TRIES if number >= plan.steps else 0):
             if plan.is_met_by(shares := self._shares(self.files.trial(pruned)), with_room=True):
                 break
-            pruned = cut(Cost(*plan.saving(number, shares)))
+            pruned = cut(Cost(*plan.saving(number, shares) * (CAUTION, 1)))
         return pruned
 
     def _trained_file(self, folder: CompressionFolder, run: Path, **keys: Any) -> Path:
