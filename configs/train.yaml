@@ -13,6 +13,7 @@ weights: null         # a file or a name to start from; with data= and no backbo
                       # Its head, neck and backbone replace the defaults above, unless you name your own
 keep_classes: false   # also find every class of weights=, which then needs no labels
 teacher: null         # a model to learn from beside the labels: any that predict takes
+teacher_share: null   # the share of each batch that the teacher looks at; by default all. Less is faster
 extra_images: null    # a folder of unlabelled images, which the teacher labels
 pretrained: true      # ImageNet weights for a timm backbone: true, false, or a local file
 image_size: 320       # or [height,width], or auto to fit the objects

@@ -64,7 +64,7 @@ def _compress(config: Config, converter: Converter) -> "CompressedRun":
 
     with redirect_stdout(io.StringIO()):  # no run starts here
         sampled: Any = {key: value for key, value in recovery.items() if key not in ("trainer", "extra_images")}
-        module, loaded = lightning(**sampled | {"weights": source.path, "cache_gb": 0})
+        module, loaded = lightning(**sampled | {"weights": source.path, "teacher_share": None, "cache_gb": 0})
     pruner = Pruner.of(module.criterion, loaded.batches)
 
     def export(model: Path, out: Path) -> None:

@@ -22,7 +22,7 @@ RECOVERY = CONFIGS / "recipe" / "recovery.yaml"
 INHERITED = ("batch_size", "augment", "balance", "class_weights")
 CHANGEABLE = ("workers", "cache_gb", "trainer")  # on a resume
 TRAIN_KEYS = (*INHERITED, *CHANGEABLE, "seed", "extra_images", "optimizer")
-EPOCHS_FACTOR = 1.0  # recovery's epochs over those of the model's own run
+EPOCHS_FACTOR = 1.75  # recovery's epochs over those of the model's own run
 FEWEST_EPOCHS = 6
 
 

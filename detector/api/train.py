@@ -105,7 +105,7 @@ def _read(
     data = for_training(keys, settings.seed, parent, (file, load(file).card) if file else None)
     if settings.keep_classes and parent:
         data = replace(data, dataset=for_branch(data.dataset, parent, resumes=source is None))
-    teacher = Teacher(file, load, data.dataset.class_names) if file else None
+    teacher = Teacher(file, load, data.dataset.class_names, settings.teacher_share or 1) if file else None
     if teacher:
         teacher.introduce()
     return settings, keys, data, teacher

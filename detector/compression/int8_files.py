@@ -73,5 +73,6 @@ def costs_of(files: Sequence[bytes]) -> list[Cost]:
                 interpreter.invoke()
                 own.append(time.perf_counter() - started)
     return [
-        Cost(1000 * statistics.quantiles(own, n=10)[0], len(content) / 1e6) for content, own in zip(files, times, strict=True)
+        Cost(1000 * statistics.quantiles(own, n=10)[0], len(content) / 1e6)
+        for content, own in zip(files, times, strict=True)
     ]

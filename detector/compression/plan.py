@@ -12,7 +12,7 @@ from detector.core.errors import InputError
 
 STEP_RATIO = 1.7  # a step makes the model faster or smaller by at most this, unless there would be too many
 MOST_STEPS = 4
-EARLY_SHARE = 0.3  # of the epochs, for the steps before the last
+EARLY_SHARE = 0.15  # of the epochs, for the steps before the last
 SPARE = Cost(ms=0.04, mb=0.005)  # timings vary, and so does a file's size with its ranges
 # Deep layers hold most of the weights and take little of the time, so a speed-up alone might leave the file large.
 SIZE_POWER = 4 / 3

@@ -125,6 +125,7 @@ class LightningKeys(DatasetKeys, total=False):
     weights: PathText | None
     keep_classes: bool
     teacher: PathText | None
+    teacher_share: float | None
     extra_images: PathText | None
     pretrained: bool | PathText
     image_size: SizeKey | Literal["auto"]

@@ -73,6 +73,7 @@ class TrainSettings:
     weights: Path | None
     keep_classes: bool
     teacher: Path | None
+    teacher_share: Annotated[float, msgspec.Meta(gt=0, le=1)] | None
     extra_images: Path | None
     pretrained: bool | str
     freeze: Freeze | None
@@ -101,6 +102,8 @@ class TrainSettings:
             raise InputError("tile_scale= has no effect without tile=true.")
         if self.extra_images and not self.teacher:
             raise InputError("extra_images= needs a teacher= to label them.")
+        if self.teacher_share and not self.teacher:
+            raise InputError("teacher_share= has no effect without teacher=.")
         if self.teacher and self.cuda_graph:
             raise InputError("cuda_graph=true cannot replay a teacher=. Leave one of them out.")
         if self.keep_classes and (self.qat or not self.weights):

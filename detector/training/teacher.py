@@ -1,5 +1,6 @@
 """teacher=: another model, of any head, input size and format, that is known only by the boxes it finds."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -37,6 +38,7 @@ class Teacher:
     file: Path
     load: Callable[[Path], Predictor]
     class_names: tuple[str, ...]  # the student's
+    share: float = 1.0  # of each batch's images, that it looks at
 
     def unopened(self) -> Self:
         """For a run's processes, which each open the model, since a runtime's session cannot be pickled or forked."""
@@ -90,9 +92,12 @@ class Teacher:
 
     def losses(self, pixels: Tensor, maps: Maps, criterion: Criterion) -> dict[str, Tensor]:
         """How far the student's maps of a batch are from the teacher's boxes and scores in the same pixels."""
-        frames = [Frame(each, each.shape[:2]) for each in pixels.cpu().numpy()]
+        count = math.ceil(self.share * len(pixels))
+        frames = [Frame(each, each.shape[:2]) for each in pixels[:count].cpu().numpy()]
         found = self._find(frames, PredictOptions(confidence=HINT_CONFIDENCE, tile=False))
-        return imitation_losses(criterion, maps, [each.best(MOST_HINTS) for each in found])
+        seen = {name: each[:count] for name, each in maps.items()}
+        terms = imitation_losses(criterion, seen, [each.best(MOST_HINTS) for each in found])
+        return {name: each * count / len(pixels) for name, each in terms.items()}  # an image weighs as much as ever
 
     def _find(self, images: Sequence[Path | Frame], options: PredictOptions) -> Iterator[Detections]:
         """In the student's classes."""
