@@ -30,7 +30,6 @@ BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 INSTALLERS = ("pip", "make")  # the only lines that are not run, because they need the network
 CAMERA = "rtsp://user:password@camera.local/live"
 FRAMES_BEFORE_CTRL_C = 5
-CHOICES = ()
 
 
 @pytest.fixture
@@ -89,16 +88,22 @@ def test_the_code_blocks_run_in_order_and_write_what_the_page_says(page, camera_
     assert promised and [path for path in promised if not Path(path).exists()] == []
 
 
+@functools.cache
+def keys_of(command):
+    composer = Composer(command)
+    return {*composer.key_names(), *composer.groups}
+
+
 def test_every_command_on_any_page_has_only_keys_that_exist():
     """A dotted key is known by its section, since its options depend on the part that is chosen."""
-    known, unknown = functools.cache(lambda command: {*Composer(command).key_names(), *CHOICES}), []
+    unknown = []
     for text in (page.read_text() for page in PAGES):
         blocks = [block for language, block in BLOCK.findall(text) if language == "sh"]
         quoted = re.findall(r"`(detector \w+ [^`]+)`", BLOCK.sub("", text))
         for program, *words in command_lines("\n".join(blocks + quoted)):
             if program == "detector" and "--config-dir" not in words:  # that folder may add keys of the reader's own
                 keys = [re.split("[.=]", word)[0] for word in words if "=" in word]
-                unknown += [(words, key) for key in keys if key not in known(words[0])]
+                unknown += [(words, key) for key in keys if key not in keys_of(words[0])]
     assert unknown == []
 
 
