@@ -42,6 +42,7 @@ class Drawings:
         if not self._still_has_room(path):
             return
         if self._clip.info:
+            assert result.found.time is not None
             if not self._video:
                 size, info = video_size(result.frame.size), self._clip.info
                 writer = webm_writer(self._outputs, path, size, None if info.is_live else info.frame_rate)

@@ -124,4 +124,4 @@ def _with_progress(results: Iterable[Result], clip: Clip) -> Iterable[Result]:
         return track(results, "Predicting", len(clip.sources)) if len(clip.sources) > 1 else results
     results = iter(results)
     first = list(itertools.islice(results, 1))  # the length is known once the video is open
-    return track(itertools.chain(first, results), clip.name.name, clip.info and clip.info.length)
+    return track(itertools.chain(first, results), clip.name.name, clip.info.length if clip.info else None)

@@ -59,8 +59,9 @@ class Source:
 def sources_of(source: object, options: StreamOptions | None = None) -> tuple[list[Source], list[Path]]:
     """The images and videos, and the files beside them that are left out, which it names to the user."""
     text, options = str(source), options or StreamOptions()
+    left_out: list[Path] = []
     if is_url(text) and not os.path.lexists(text):
-        sources, left_out = [_at_url(Address.parse(text), options.timeout_seconds)], []
+        sources = [_at_url(Address.parse(text), options.timeout_seconds)]
     else:
         is_builtin = text == BUILTIN and not Path(BUILTIN).exists()
         sources, left_out = find_sources(str(builtin_dataset() / "images" / "val") if is_builtin else text)
