@@ -75,8 +75,10 @@ def template(path: str) -> jinja2.Template:
 def _charts(assessment: Assessment, class_ids: dict[str, int]) -> list[Chart]:
     sweeps, reliability = assessment.sweeps, assessment.reliability
     recalls = np.linspace(0, 1, len(assessment.precision_50))
-    precisions = [Line(name, recalls, assessment.precision_50[:, i], i) for name, i in class_ids.items()]
-    f1s = [Line(name, THRESHOLDS, sweeps[name].f1, i) for name, i in class_ids.items()]
+    precisions = [
+        Line(name, recalls, assessment.precision_50[:, i], n) for n, (name, i) in enumerate(class_ids.items())
+    ]
+    f1s = [Line(name, THRESHOLDS, sweeps[name].f1, n) for n, name in enumerate(class_ids)]
     shared = [Line("all classes", THRESHOLDS, pooled(sweeps.values()).f1)] if len(sweeps) > 1 else []
     shares = Line("this model", reliability.mean_score, reliability.share_right, 0)
     return [
