@@ -46,6 +46,8 @@ def images(*stems):
         "/storage-data/uploaded/?filepath=upload/3/12345678-my_photo_1.jpg",
         "https://files.example/shoot/my%20photo%20(1).jpg?signature=a/b",
         "s3://bucket/my photo (1).jpg",
+        "/tasks/7/resolve/?fileuri=czM6Ly9iL215IHBob3RvICgxKS5qcGc=",
+        "/tasks/7/presign/?fileuri=s3%3A//b/my%20photo%20%281%29.jpg",
     ],
 )
 def test_an_address_on_the_server_leads_to_the_image_on_disk(read, address, at):

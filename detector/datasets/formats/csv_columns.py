@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from itertools import islice
 from typing import NamedTuple
@@ -14,10 +14,12 @@ ROWS_SAMPLED = 30
 
 # Names are compared in lower case, without punctuation. The first that a header has is taken.
 _IMAGE = """filename imagefilename imagepath filepath imagefile imagename imgpath imgfile imgname fname path file image
-    img imageid imgid frame name id"""
+    img imageid imgid"""
+_PERHAPS_IMAGE = "frame name id"
 _CLASS = """classname class labelname label categoryname category classes labels annotationtag objectclass objectname
     species name classid labelid categoryid cls tag object type"""
-_SIZES = ("w h", "width height")
+# Where a table has the box's size by name, a plain width and height are the image's.
+_SIZES = ("bboxwidth bboxheight", "boxwidth boxheight", "bboxw bboxh", "boxw boxh", "w h", "width height")
 _CENTRES = ("xcenter ycenter", "xcentre ycentre", "centerx centery", "centrex centrey", "cx cy", "xc yc")
 _BOXES = {
     "xyxy": (
@@ -43,6 +45,7 @@ _WITHOUT_HEADER = (
     "file xmin ymin xmax ymax class width height",  # SKU-110K
     "class left top w h file width height",  # makesense.ai
     "set file class xmin ymin - - xmax ymax - -",  # Google's AutoML
+    "file class xmin ymin - - xmax ymax - -",
     "file xmin ymin xmax ymax",
 )
 _NUMBER = re.compile(r"[-+]?\d*[.,]?\d+([eE][-+]?\d+)?")
@@ -80,7 +83,8 @@ def find_layout(head: str) -> Layout | None:
         with suppress(csv.Error):
             rows = list(islice(numbered_cells(head, separator), ROWS_SAMPLED))
             for position, (line, row) in enumerate(rows):
-                if columns := _columns(list(map(header_name, row))):
+                below = rows[position + 1][1] if position + 1 < len(rows) else []
+                if columns := _columns(list(map(header_name, row)), below):
                     return Layout(separator, columns, line + 1)
                 if any(map(_names_an_image, row)) and len(row) > 4:
                     # Boxes under a header that we do not understand could be anything.
@@ -95,7 +99,7 @@ def header_name(cell: str) -> str:
     return re.sub(r"[\W_]|\((px|pixels)\)", "", cell.lower())
 
 
-def _columns(header: list[str]) -> Columns | None:
+def _columns(header: list[str], first_row: Sequence[str] = ()) -> Columns | None:
     unused = {name: at for at, name in reversed(list(enumerate(header)))}
 
     def take_all(choices: Iterable[str], prefix: str = "") -> tuple[int, ...]:
@@ -107,11 +111,13 @@ def _columns(header: list[str]) -> Columns | None:
     def take(names: str) -> int | None:
         return next(iter(take_all(names.split())), None)
 
-    ways = [(form, choices, prefix) for prefix in ("bbox", "box", "") for form, choices in _BOXES.items()]
+    showing_images = " ".join(name for name, cell in zip(header, first_row, strict=False) if _names_an_image(cell))
+    ways = [(form, choices, prefix) for prefix in ("bbox", "box", "roi", "") for form, choices in _BOXES.items()]
     ways += [(form, (name,), "") for name, form in _WHOLE_BOXES.items()]
     for box_format, choices, prefix in ways:
         if box := take_all(choices, prefix):
-            if (image := take(_IMAGE)) is None or not unused.keys().isdisjoint(_OTHER_TABLES):
+            image = take(f"{_IMAGE} {showing_images} {_PERHAPS_IMAGE}")
+            if image is None or not unused.keys().isdisjoint(_OTHER_TABLES):
                 return None
             return Columns(
                 image, box, box_format, take(_CLASS), take_all(_IMAGE_SIZES), take(_MARKS), take(_SPLIT), header

@@ -1,5 +1,6 @@
 """Label Studio's JSON and JSON-MIN exports: a list of tasks, with regions in percent of the image."""
 
+import base64
 import math
 import re
 from collections.abc import Callable, Iterator
@@ -34,6 +35,7 @@ _UNIT = "task"
 _OWN_KEYS = r"result|predictions|drafts|annotation_id|original_width|(rectangle|polygon)labels"
 _FILES = IndexFiles((".json",), re.compile(rf'\s*\[.*"({_OWN_KEYS})"\s*:', re.DOTALL).match)
 _SERVED_FILE = re.compile(r"\?(?:d|filepath)=([^&]*)")
+_CLOUD_FILE = re.compile(r"\?fileuri=([^&]*)")  # its value is the file's own address, in Base64
 _UPLOAD_FOLDER = re.compile(r"^/?(data/)?upload/(\d+/)?")
 recognise = _FILES.recognise
 
@@ -161,6 +163,9 @@ def _image_address(data: dict) -> str:
 
 def _path_in(address: str) -> str:
     """The part of an image's address on the server that may also be true on disk."""
+    if in_cloud := _CLOUD_FILE.search(address):
+        written = unquote(in_cloud[1])
+        address = written if "://" in written else base64.urlsafe_b64decode(written + "==").decode()
     if served := _SERVED_FILE.search(address):
         address = unquote(served[1])
     elif "://" in address:
