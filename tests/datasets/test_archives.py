@@ -1,6 +1,9 @@
 import json
+import os
 import stat
+import time
 import zipfile
+from unittest.mock import patch
 
 import pytest
 
@@ -97,3 +100,12 @@ def test_a_damaged_zip_is_named_and_leaves_no_copy(zipped, cache, damage):
     with pytest.raises(InputError, match=r"pets\.zip is damaged"):
         read_dataset(path)
     assert not list(cache.rglob("a.*"))
+
+
+def test_a_copy_is_deleted_once_it_has_long_gone_unused(zipped):
+    old, recent, used = (read_dataset(zipped(PLAIN | {"classes.txt": name})).root for name in "abc")
+    for copy, days in [(old, 31), (recent, 29), (used, 31)]:
+        os.utime(copy.parent, (time.time() - days * 86400,) * 2)
+    with patch.object(archives, "_extract", side_effect=AssertionError):
+        read_dataset(zipped(PLAIN | {"classes.txt": "c"}))
+    assert [copy.exists() for copy in (old, recent, used)] == [False, True, True]

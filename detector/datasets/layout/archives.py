@@ -1,9 +1,11 @@
 """A zipped dataset, unpacked once into the cache."""
 
 import hashlib
+import os
 import re
 import shutil
 import stat
+import time
 import zipfile
 import zlib
 from contextlib import suppress
@@ -19,6 +21,7 @@ MAX_FILES = 2_000_000
 MAX_BYTES = 100_000_000_000
 MAX_EXPANSION, ALWAYS_ALLOWED_BYTES = 100, 100_000_000
 MAX_PATH_BYTES, MAX_DEPTH = 1024, 32
+KEPT_SECONDS = 30 * 24 * 3600  # after a copy's last use
 _IS_ENCRYPTED, _HAS_UTF8_NAME = 0x1, 0x800
 _UNPACK_IT = "Unpack it yourself, and point data= at the folder."
 
@@ -94,6 +97,8 @@ def _cached(archive: zipfile.ZipFile, members: Members, path: Path) -> Path:
     listing = sorted((name, member.file_size, member.CRC) for name, member in members.items())
     home = make_folder(cache_folder() / "archives" / hashlib.sha256(ascii(listing).encode()).hexdigest()[:16])
     folder, draft = home / "files", home / "draft"
+    os.utime(home)
+    _remove_unused(home.parent)
     with FileLock(home / "lock"):
         if not folder.is_dir() or not all(_is_whole(folder / name, member) for name, member in members.items()):
             for stale in (folder, draft):
@@ -104,6 +109,15 @@ def _cached(archive: zipfile.ZipFile, members: Members, path: Path) -> Path:
             finally:
                 shutil.rmtree(draft, ignore_errors=True)
     return folder
+
+
+def _remove_unused(archives: Path) -> None:
+    """Each change to a zip leaves a whole copy behind."""
+    for copy in [*archives.glob("*/files"), *archives.glob("*/draft")]:
+        with suppress(OSError):  # Another command may have it.
+            if time.time() - copy.parent.stat().st_mtime > KEPT_SECONDS:
+                with FileLock(copy.with_name("lock"), timeout=0):
+                    shutil.rmtree(copy)
 
 
 def _is_whole(file: Path, member: zipfile.ZipInfo) -> bool:
