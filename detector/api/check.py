@@ -56,5 +56,5 @@ def check(**keys: Unpack[CheckKeys]) -> CheckResult:
     image_size = predictor.image_size if predictor else as_size(own.image_size or DEFAULT_IMAGE_SIZE)
     report = check_dataset(data.paths, data.options, outputs, image_size)
     mistakes = find_mistakes(report.dataset, predictor, own.model.name, outputs) if own.model and predictor else []
-    say(f"Next: {command_line('train', data=data.as_typed)}")
+    say(f"Next: {command_line('train', **data.all_as_typed)}")
     return CheckResult(**vars(report), mistakes=mistakes)

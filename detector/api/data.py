@@ -1,6 +1,6 @@
 """The dataset keys, and datasets as each command needs them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
@@ -41,9 +41,13 @@ class DataKeys(LabelKeys):
 
     @property
     def as_typed(self) -> str:
-        if not isinstance(self.data, tuple):
-            return str(self.data)
-        return "[" + ",".join(f'"{each}"' if "," in str(each) else str(each) for each in self.data) + "]"
+        return _typed(self.data)
+
+    @property
+    def all_as_typed(self) -> dict[str, str]:
+        """The keys that are not at their defaults."""
+        defaults = vars(DataKeys(""))
+        return {"data": ""} | {key: _typed(value) for key, value in vars(self).items() if value != defaults[key]}
 
     @property
     def options(self) -> DatasetOptions:
@@ -68,6 +72,15 @@ class DataKeys(LabelKeys):
         if not self.data:
             raise InputError("data= is empty. Give a dataset, or several as 'data=[a,b]'.")
         return checked(plain(self.data if isinstance(self.data, tuple) else [self.data]), list[Path], "data")
+
+
+def _typed(value: object) -> str:
+    def listed(items: Iterable[object]) -> str:
+        return ",".join(f'"{each}"' if "," in str(each) else str(each) for each in items)
+
+    if isinstance(value, dict):
+        return "{" + listed(f"{old}:{new}" for old, new in value.items()) + "}"
+    return f"[{listed(value)}]" if isinstance(value, tuple) else str(value)
 
 
 def _is_builtin(path: Path) -> bool:

@@ -15,6 +15,7 @@ from detector.core.errors import InputError
 from detector.core.keys import EvaluateKeys
 from detector.core.outputs import Outputs
 from detector.datasets.splits import choose_split
+from detector.datasets.unreadable import naming_unreadable
 from detector.evaluation.assessment import Assessment, assess
 from detector.evaluation.matching import object_classes
 from detector.evaluation.metrics import EVALUATION_CONFIDENCE, measure, show_parts, with_room_for
@@ -64,7 +65,8 @@ def evaluate(**keys: Unpack[EvaluateKeys]) -> Assessment:
         report = report.with_name("evaluation.html")
     outputs.require_replaceable([summary, report])
 
-    found = list(track(predictor.stream([sample.path for sample in samples], plan), "Evaluating", len(samples)))
+    with naming_unreadable(samples):
+        found = list(track(predictor.stream([sample.path for sample in samples], plan), "Evaluating", len(samples)))
     metrics = measure(samples, found, predictor.class_names, wanted)
     assessment = assess(metrics, samples, found, predictor.class_names, plan.thresholds)
     outputs.write_json(summary, assessment.summary())

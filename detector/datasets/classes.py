@@ -20,9 +20,14 @@ def match_names(names: Sequence[str], other_names: Sequence[str]) -> list[int | 
     """Each name's index among the others: of the same name, or else of its only other spelling."""
     exact = {name: index for index, name in reversed(list(enumerate(other_names)))}
     unmatched, unclaimed = set(names) - exact.keys(), exact.keys() - set(names)
-    ours, theirs = Counter(map(caseless, unmatched)), Counter(map(caseless, unclaimed))
-    loose = {caseless(name): exact[name] for name in unclaimed if ours[caseless(name)] == theirs[caseless(name)] == 1}
-    return [exact.get(name, loose.get(caseless(name))) for name in names]
+    ours, theirs = Counter(map(_loosely, unmatched)), Counter(map(_loosely, unclaimed))
+    loose = {_loosely(name): exact[name] for name in unclaimed if ours[_loosely(name)] == theirs[_loosely(name)] == 1}
+    return [exact.get(name, loose.get(_loosely(name))) for name in names]
+
+
+def _loosely(name: str) -> str:
+    """KITTI cannot have a space in a name, and has an underscore there."""
+    return caseless(name).replace("_", " ")
 
 
 def match_classes(dataset: Dataset, model_class_names: Sequence[str]) -> Dataset:
@@ -95,9 +100,8 @@ def renumbered(dataset: Dataset, new_ids: Sequence[int | None], class_names: Seq
 
     splits = {split: list(map(renumber, samples)) for split, samples in dataset.splits.items()}
     notes = dataset.notes
-    if idle := {
-        each.part for samples in splits.values() for each in samples if each.part and not any(each.labelled or ())
-    }:
+    kinds = {(each.part, each.labelled) for samples in splits.values() for each in samples}
+    if idle := {part for part, _ in kinds if part} - {part for part, labelled in kinds if any(labelled or ())}:
         kept = {split: [each for each in samples if each.part not in idle] for split, samples in splits.items()}
         splits = {split: samples for split, samples in kept.items() if samples}
         notes = [*notes, *sorted(f"{part.name} labels none of these classes, and is left out." for part in idle)]

@@ -8,6 +8,7 @@ from detector.datasets.dataset import EVERY_CLASS, Sample
 from detector.datasets.parsing.raw_labels import DONT_CARE
 
 Record = dict[str, Any]
+UNLABELLED_KEY = "not_exhaustive_category_ids"  # as in LVIS: an image may show these classes without a box
 
 
 class CocoRecords:
@@ -20,7 +21,11 @@ class CocoRecords:
         self._digits, self._annotations, self._has_regions = digits, 0, False
 
     def image(self, image_id: int, sample: Sample) -> Record:
-        return {"id": image_id, "file_name": sample.path.as_posix(), "height": sample.height, "width": sample.width}
+        record = {"id": image_id, "file_name": sample.path.as_posix(), "height": sample.height, "width": sample.width}
+        unlabelled = [
+            id_ for id_, is_labelled in zip(self._ids, sample.labelled or (), strict=False) if not is_labelled
+        ]
+        return record | {UNLABELLED_KEY: unlabelled} if unlabelled else record
 
     def annotations(self, image_id: int, sample: Sample, scores: Sequence[float] | None = None) -> list[Record]:
         boxes = sample.boxes.astype(float)

@@ -4,6 +4,7 @@ import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import cache, partial
 from itertools import compress, count
 from pathlib import Path
 
@@ -49,12 +50,14 @@ def survey_all(paths: Sequence[Path], options: DatasetOptions) -> tuple[Dataset,
         for kind, cases in own.warnings.items():
             findings.warnings[kind] += cases
     refuse_keys_without_effect(options, {part.format for part in parts})
+    if options.format and all(part.format != options.format.lower() for part in parts):
+        raise InputError(f"data_format={options.format} fits none of these datasets. Leave it out.")
     _doubt_unnamed(parts, options, findings)
 
     names, new_ids = _merged_classes(parts, findings)
     datasets = [renumbered(dataset, ids, names) for dataset, ids in zip(parts.values(), new_ids, strict=True)]
-    labelled = _labelled_classes(datasets, new_ids) | (options.unlabelled_classes == "background")
-    dataset = _joined(map(_as_part, datasets, parts, map(tuple, labelled.tolist())))
+    as_part = partial(_as_part, labels_all=options.unlabelled_classes == "background")
+    dataset = _joined(map(as_part, datasets, parts, _labelled_classes(datasets, new_ids)))
     if dataset.class_names:
         dataset = select_classes(dataset, options.keep, options.drop, options.rename)
     findings.notes += [*dataset.notes, *map(_described, dataset.parts())]
@@ -107,11 +110,16 @@ def _splits_by_name(paths: Sequence[Path]) -> dict[Path, str | None]:
 
 
 def _doubt_unnamed(parts: Mapping[Part, Dataset], options: DatasetOptions, findings: Findings) -> None:
-    unnamed = [dataset for dataset in parts.values() if UNNAMED_NOTE in dataset.notes and dataset.class_names]
+    unnamed = [dataset for dataset in parts.values() if dataset.class_names and _has_only_ids(dataset)]
     for dataset in unnamed:
         if len(unnamed) > 1 or not options.rename.keys() >= set(dataset.class_names):
             problem = f"Nothing names the classes of {dataset.root}, so they cannot be matched with the others'."
-            findings.doubt(problem, "Add a classes.txt there.", may_be_right=True)
+            remedy = "Put names in its class column." if dataset.format == "csv" else "Add a classes.txt there."
+            findings.doubt(problem, remedy, may_be_right=True)
+
+
+def _has_only_ids(dataset: Dataset) -> bool:
+    return UNNAMED_NOTE in dataset.notes or (dataset.format == "csv" and all(map(str.isdecimal, dataset.class_names)))
 
 
 def _merged_classes(parts: Mapping[Part, Dataset], findings: Findings) -> tuple[list[str], list[list[int]]]:
@@ -146,17 +154,22 @@ def _labelled_classes(datasets: Sequence[Dataset], named_ids: Sequence[Sequence[
     return has_boxes | (is_named & ((expected < MOST_MISSED_BY_CHANCE) | ~has_boxes.any(1, keepdims=True)))
 
 
-def _as_part(dataset: Dataset, part: Part, labelled: tuple[bool, ...]) -> Dataset:
+def _as_part(dataset: Dataset, part: Part, in_part: np.ndarray, labels_all: bool) -> Dataset:
+    @cache
+    def labelled(in_image: tuple[bool, ...] | None) -> tuple[bool, ...]:
+        return tuple((np.logical_and(in_part, in_image or True) | labels_all).tolist())
+
     splits = {
-        split: [replace(sample, part=part, labelled=labelled) for sample in samples]
+        split: [replace(sample, part=part, labelled=labelled(sample.labelled)) for sample in samples]
         for split, samples in dataset.splits.items()
     }
     return replace(dataset, splits=splits)
 
 
 def _described(dataset: Dataset) -> str:
-    first = dataset.samples[0]
-    assert first.part and first.labelled is not None
-    line = f"{first.part.name} ({dataset.format}): {dataset.image_counts} images."
-    unlabelled = list(compress(dataset.class_names, np.logical_not(first.labelled)))
+    part = dataset.samples[0].part
+    assert part
+    line = f"{part.name} ({dataset.format}): {dataset.image_counts} images."
+    labelled = np.any(list({sample.labelled or () for sample in dataset.samples}), axis=0)
+    unlabelled = list(compress(dataset.class_names, ~labelled))
     return f"{line} Not labelled there, and so not background: {some_names(unlabelled)}." if unlabelled else line

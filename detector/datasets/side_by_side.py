@@ -11,7 +11,7 @@ from detector.datasets.formats.yolo_names import names_in
 from detector.datasets.layout.archives import unpacked
 from detector.datasets.layout.image_finder import names_a_kind
 from detector.datasets.layout.inventory import Inventory, exists
-from detector.datasets.layout.pre_labels import holds_only_pre_labels
+from detector.datasets.layout.pre_labels import holds_only_pre_labels, lost_its_ledger
 from detector.datasets.options import DatasetOptions
 from detector.datasets.reading import formats_in
 from detector.datasets.splits import splits_of_files, splits_of_folders
@@ -23,7 +23,7 @@ _FILE_PER_IMAGE = {"voc", "kitti", "labelme", "visdrone"}
 def exports_in(path: Path, options: DatasetOptions, findings: Findings) -> list[Path]:
     """The datasets that lie side by side in a folder or a zip, at any depth. Empty, if it is a dataset itself."""
     path = unpacked(path)
-    if not (exists(path) and path.is_dir()) or holds_only_pre_labels(path):
+    if not (exists(path) and path.is_dir()) or _is_pre_labels(path):
         return []
     folders = sorted(filter(_may_hold_labels, path.glob("[!.]*/")))
     splits = splits_of_folders(set(folders))
@@ -47,7 +47,11 @@ def exports_in(path: Path, options: DatasetOptions, findings: Findings) -> list[
 
 def _may_hold_labels(folder: Path) -> bool:
     """Pre-labels may be uncorrected, so they join only when data= names them."""
-    return folder.is_dir() and folder.name not in ("runs", "__MACOSX") and not holds_only_pre_labels(folder)
+    return folder.is_dir() and folder.name not in ("runs", "__MACOSX") and not _is_pre_labels(folder)
+
+
+def _is_pre_labels(folder: Path) -> bool:
+    return holds_only_pre_labels(folder) or lost_its_ledger(folder)
 
 
 def _not_unpacked_yet(zips: list[Path], folder: Path, findings: Findings) -> list[Path]:

@@ -1,9 +1,12 @@
 import json
+import shlex
 from unittest.mock import patch
 
 import pytest
 
 import detector
+from detector.cli.syntax import parse_value, split_words
+from detector.core.card import ModelCard
 from detector.core.errors import InputError
 from detector.core.images import read_image
 from detector.core.outputs import Outputs
@@ -12,6 +15,7 @@ from detector.datasets.reading import DatasetOptions, read_dataset
 from detector.datasets.validation import fingerprints
 from tests.datasets.scenes import put, put_scenes, save_anew, scene
 from tests.datasets.writers import CORNERS, ROW, files_of, jpeg, objects_in, write_tree
+from tests.runtime.tiny_files import brightness_onnx
 
 
 def check(tmp_path, files):
@@ -107,3 +111,26 @@ def test_images_at_the_pixel_limit_are_decoded_one_at_a_time(tmp_path, monkeypat
     with patch.object(fingerprints, "map_ahead", wraps=fingerprints.map_ahead) as mapping:
         detector.check(data=put_scenes(tmp_path / "set", range(3)), out=tmp_path / "out")
     assert mapping.call_args.args[2] == 1
+
+
+def test_the_next_command_reads_the_dataset_as_check_did(tmp_path, capsys):
+    data = write_tree(tmp_path / "set", files_of("voc", {"train": {"a": [("big cat", CORNERS), ("a,b", CORNERS)]}}))
+    keys = {
+        "data": str(data),
+        "unreadable_images": "skip",
+        "classes": ["c"],
+        "rename_classes": {"big cat": "c", "a,b": "c"},
+    }
+    detector.check(**keys, out=tmp_path / "out")
+    words = shlex.split(capsys.readouterr().out.partition("Next: detector train")[2])
+    assert {key: parse_value(key, text) for key, text in split_words(words).items()} == keys
+
+
+def test_evaluate_names_the_key_for_a_truncated_image(tmp_path):
+    files = {"a.jpg": None, "a.txt": ROW, "b.jpg": jpeg()[:-25], "b.txt": ROW, "classes.txt": "cat"}
+    card = ModelCard(("cat",), (64, 64), "letterbox", "yolo", target="yolov5")
+    model = brightness_onnx(tmp_path / "model.onnx", [[32, 32, 20, 10, 1, 1]], card)
+    keys = {"model": model, "data": write_tree(tmp_path / "set", files), "out": tmp_path / "out"}
+    with pytest.raises(InputError, match=r"b\.jpg.*unreadable_images=skip"):
+        detector.evaluate(**keys)
+    assert detector.evaluate(**keys, unreadable_images="skip").images == 1

@@ -251,3 +251,32 @@ def test_a_run_on_a_list_resumes_exports_and_reports_each_part(tmp_path, monkeyp
     run = detector.train(resume=".", epochs=2)
     assert detector.export(model=run, format="onnx", sample=True, parity=False).path.exists()
     assert "pets" in detector.evaluate(model=run, data=[tmp_path / each for each in data]).by_part
+
+
+def test_an_underscore_stands_for_a_space(tmp_path):
+    dataset = read(export(tmp_path / "a", "coco", "stop sign"), export(tmp_path / "b", "kitti", "stop_sign"))
+    assert labelled(dataset) == {"a": ["stop sign"], "b": ["stop sign"]}
+
+
+def test_numbers_in_two_tables_need_not_mean_the_same(tmp_path):
+    paths = [write_tree(tmp_path / name, {"a.jpg": None, "boxes.csv": "a.jpg,10,20,50,60,1"}) for name in "ab"]
+    with pytest.raises(InputError, match=r"Nothing names the classes.*class column"):
+        read(*paths)
+    assert read(*paths, doubtful_labels="accept").class_names == ("1",)
+
+
+def test_a_format_that_no_part_has_is_refused(tmp_path):
+    with pytest.raises(InputError, match="data_format=voc fits none"):
+        read(export(tmp_path / "a", "coco", "cat"), export(tmp_path / "b", "yolo", "dog"), data_format="voc")
+
+
+def test_the_file_that_check_writes_keeps_what_each_image_labels(tmp_path):
+    def labelled_by_image(dataset):
+        return sorted(list(compress(dataset.class_names, each.labelled)) for each in dataset.samples)
+
+    a, b, c = (export(tmp_path / name, "voc", name, splits=["train"]) for name in ("ant", "bee", "cow"))
+    file = detector.check(data=[a, b], out=tmp_path / "out").annotations
+    assert labelled_by_image(read(file)) == [["ant"], ["bee"]]
+    assert labelled_by_image(read(c, file)) == [["ant"], ["bee"], ["cow"]]
+    assert labelled_by_image(read(c, file, drop_classes=("bee",))) == [[], ["ant"], ["cow"]]
+    assert labelled_by_image(read(c, file, unlabelled_classes="background")) == [["cow", "ant", "bee"]] * 3

@@ -4,6 +4,7 @@ import csv
 import json
 import shutil
 from pathlib import Path
+from unittest.mock import patch
 from xml.etree import ElementTree
 
 import cv2
@@ -14,9 +15,12 @@ from PIL import Image
 import detector
 from detector.core.card import ModelCard
 from detector.core.csv_text import csv_text
+from detector.core.errors import InputError
 from detector.core.images import read_deep, read_image
+from detector.core.outputs import Outputs
 from detector.datasets.reading import DatasetOptions, read_dataset
 from detector.runtime.prelabels.priority import priorities, uncertainty
+from tests.datasets.writers import ROW, write_tree
 from tests.runtime.tiny_files import brightness_onnx, write_video
 
 FORMATS = ["coco", "yolo", "kitti", "label_studio"]
@@ -222,3 +226,46 @@ def test_the_formats_say_who_labelled_them_and_keep_names_as_text():
     assert [each.get("value") for each in ElementTree.parse("out/label_studio/label_config.xml").iter("Label")] == names
     assert list(read_dataset(Path("out/yolo")).class_names) == names
     assert csv_text(["a", "b"], [["=1+1", -2]]) == "a,b\n'=1+1,-2\n"
+
+
+def test_a_gap_in_the_ids_does_not_come_back_as_a_class():
+    photo("a.png")
+    write_tree(Path("set"), {"a.jpg": None, "a.txt": ROW, "data.yaml": "train: .\nnames: {0: cow, 2: ant}"})
+    predict(["yolo"], data="set")
+    dataset = read_dataset(Path("out/yolo"))
+    assert dataset.class_names == ("cow", "ant") and named(dataset) == ["ant", "cow"]
+
+
+def test_an_earlier_runs_images_do_not_spoil_the_coco_folder():
+    for names in ("ab", "cd"):
+        shutil.rmtree("photos", ignore_errors=True)
+        for name in names:
+            photo(f"{name}.png")
+        predict(["coco"])
+    assert [each.path.stem for each in read_dataset(Path("out/coco")).samples] == ["c", "d"]
+
+
+def test_a_run_that_dies_leaves_datasets_with_no_false_background():
+    def write_until_the_sixth(outputs, path, content):
+        if path.match("yolo/labels/5.txt"):
+            raise SystemExit
+        return write_text(outputs, path, content)
+
+    for number in range(7):
+        photo(f"{number}.png")
+    write_text = Outputs.write_text
+    with patch.object(Outputs, "write_text", write_until_the_sixth), pytest.raises(SystemExit):
+        predict()
+    for name, count in zip(FORMATS, [4, 5, 5, 4], strict=True):
+        assert [len(each.boxes) for each in read_dataset(Path("out", name)).samples] == [2] * count
+
+
+def test_a_zip_of_every_format_is_not_several_datasets():
+    original = photo("a.png")
+    predict(["yolo", "kitti"])
+    archive = shutil.make_archive("all", "zip", ".", "out")
+    with pytest.raises(InputError, match=r"data_format=yolo\|kitti"):
+        detector.check(data=archive)
+    for name in ("yolo", "kitti"):
+        (sample,) = detector.check(data=archive, data_format=name).dataset.samples
+        assert sample.path.read_bytes() == original.read_bytes()

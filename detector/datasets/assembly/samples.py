@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -100,6 +101,10 @@ def _samples(
     corners, class_ids, ignored, stated = corners[kept], class_ids[kept], ignored[kept], table.stated_areas[kept]
     areas = np.where(stated > 0, stated, geometry.areas(corners)) if (stated > 0).any() else None
 
+    @cache
+    def labelled(unlabelled: frozenset[str]) -> tuple[bool, ...] | None:
+        return tuple(name not in unlabelled for name, id_ in ids.items() if id_ != EVERY_CLASS) if unlabelled else None
+
     bounds = np.searchsorted(table.owners[kept], np.arange(len(sizes) + 1)).tolist()
     return [
         Sample(
@@ -109,6 +114,7 @@ def _samples(
             class_ids[own],
             ignored[own],
             None if areas is None else areas[own],
+            labelled(image.labels.unlabelled),
         )
         for image, size, own in zip(table.images, sizes, map(slice, bounds, bounds[1:]), strict=True)
     ]

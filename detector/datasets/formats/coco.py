@@ -5,11 +5,12 @@ import mmap
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 from detector.core.errors import InputError
+from detector.datasets.coco_json import UNLABELLED_KEY
 from detector.datasets.findings import FEWEST_FOR_MOST, Findings, is_most
 from detector.datasets.formats.coco_masks import around_segmentation
 from detector.datasets.layout.index_files import Entry, Index, read_index_files, with_namesakes
@@ -36,7 +37,10 @@ def recognise(inventory: Inventory) -> Path | None:
 
 
 def read(inventory: Inventory) -> Contents:
-    contents = read_index_files(inventory, _index_files(inventory), partial(_parse_file, inventory.options))
+    files = _index_files(inventory)
+    are_pre_labels = all(f'"{IMAGE_FOLDER_KEY}"' in read_head(file) for file in files)
+    parse = partial(_parse_file, inventory.options)
+    contents = read_index_files(inventory, files, parse, lists_backgrounds=are_pre_labels)
     total = inventory.findings.count(_UNLISTED) + sum(len(image.labels.boxes) for image in contents.images)
     inventory.findings.doubt_if_most(_UNLISTED, total, "Check that each image_id is the id of an image.")
     return contents._replace(box_format=inventory.options.box_format or _BOX_FORMAT)
@@ -97,10 +101,16 @@ def _parse_file(keys: LabelKeys, file: Path, findings: Findings) -> Index:
             raise ValueError(f"the id {category['id']} is already that of another category")
         return category
 
+    @cache
+    def names_of(ids: tuple) -> frozenset[str]:
+        return frozenset(names[id_] for id_ in map(_id, ids) if id_ in names)
+
     def add_image(image: dict, place: int) -> None:
         name = prefix + image["file_name"].strip()
         size = stated_size(image.get("height"), image.get("width"))
         labels = Labels(file, [], _UNIT, size, image_name=name, in_index=True)
+        if unlabelled := image.get(UNLABELLED_KEY):
+            labels.unlabelled = names_of(tuple(unlabelled))
         split = split_named([image["split"]]) if isinstance(image.get("split"), str) else None
         if images.setdefault(_id(image["id"]), (labels, split))[0].image_name != name:
             raise ValueError(f"the id {image['id']} is already that of another image")

@@ -12,6 +12,7 @@ from detector.datasets.formats.yolo_index import Index, find_indexes, list_image
 from detector.datasets.formats.yolo_rows import hold_keypoints, parse_row, read_rows
 from detector.datasets.layout.file_per_image import LabelFiles
 from detector.datasets.layout.inventory import Inventory
+from detector.datasets.layout.pre_labels import GAP_NAME
 from detector.datasets.parsing.box_formats import BOX_FORMATS
 from detector.datasets.parsing.raw_labels import Box, Contents, LabelledImage, Labels, parse_each
 
@@ -54,7 +55,8 @@ def read(inventory: Inventory) -> Contents:
     images = _FILES.read(inventory, parse_file, listing)
     exports.doubt_joined_names(images)
     names = exports.class_names() or _ids_as_names(images, indexes, inventory)
-    return Contents(images, names, box_format, exports.stated_ids())
+    ids = exports.stated_ids()
+    return Contents(images, [name for name in names if name != GAP_NAME.format(ids.get(name))], box_format, ids)
 
 
 def _ids_as_names(images: list[LabelledImage], indexes: list[Index], inventory: Inventory) -> list[str]:

@@ -107,6 +107,7 @@ def read_index_files(
                     )
                 findings.warn(_LISTED_TWICE, f"{labels.image_name} in {file}")
                 first.boxes += labels.boxes
+                first.unlabelled &= labels.unlabelled
         findings.errors += [
             f"{rival} and {file} label the same images. Point data= at the one to use." for rival in sorted(rivals)
         ]

@@ -38,6 +38,7 @@ class Labels:
     in_fractions: bool = False
     image_name: str = ""
     in_index: bool = False  # whether the file holds other images' labels too
+    unlabelled: frozenset[str] = frozenset()  # the classes whose objects may have no box here
 
     def where(self, box: Box) -> str:
         return f"{self.source}, {self.unit} {box.place}"

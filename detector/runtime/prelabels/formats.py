@@ -19,7 +19,7 @@ from detector.core.json_items import JsonItems
 from detector.core.outputs import Outputs
 from detector.datasets.coco_json import CocoRecords, Record
 from detector.datasets.dataset import Sample
-from detector.datasets.layout.pre_labels import IMAGE_FOLDER_KEY, LONE_COCO
+from detector.datasets.layout.pre_labels import GAP_NAME, IMAGE_FOLDER_KEY, LONE_COCO
 from detector.runtime.prelabels.images import BROWSER_SUFFIXES, TIFF_SUFFIXES, name_among
 from detector.runtime.prelabels.numbering import Numbering
 
@@ -69,7 +69,7 @@ class Format:
     def add(self, image: PreLabelled) -> None:
         pass
 
-    def finish(self, images: Sequence[PreLabelled], by_priority: Sequence[PreLabelled]) -> None:
+    def write_lists(self, images: Sequence[PreLabelled], by_priority: Sequence[PreLabelled]) -> None:
         pass
 
 
@@ -81,7 +81,7 @@ class Coco(Format):
     def shared_paths(self) -> list[Path]:
         return [self.folder / "annotations" / "instances_train.json", self._outputs.folder / LONE_COCO]
 
-    def finish(self, images: Sequence[PreLabelled], by_priority: Sequence[PreLabelled]) -> None:
+    def write_lists(self, images: Sequence[PreLabelled], by_priority: Sequence[PreLabelled]) -> None:
         inside, lone = self.shared_paths()
         self._write(inside, f"../{self.image_folder}", images)
         self._write(lone, f"{self.name}/{self.image_folder}", images)
@@ -126,7 +126,7 @@ class Yolo(_FilePerImage):
         if max(by_id) > len(by_id) + MOST_UNUSED_IDS:
             raise InputError(f"The class id {max(by_id):,} is too large for a list of names. Leave out data=.")
         # Most programs number a class by its place in the list, so a gap in the ids needs a name too.
-        self._names = [" ".join(by_id.get(id_, f"unused_{id_}").splitlines()) for id_ in range(max(by_id) + 1)]
+        self._names = [" ".join(by_id.get(id_, GAP_NAME.format(id_)).splitlines()) for id_ in range(max(by_id) + 1)]
 
     def shared_paths(self) -> list[Path]:
         return [self.folder / "classes.txt", self.folder / "data.yaml"]
@@ -169,7 +169,7 @@ class LabelStudio(Format):
     def shared_paths(self) -> list[Path]:
         return [self.folder / "tasks.json", self.folder / "label_config.xml"]
 
-    def finish(self, images: Sequence[PreLabelled], by_priority: Sequence[PreLabelled]) -> None:
+    def write_lists(self, images: Sequence[PreLabelled], by_priority: Sequence[PreLabelled]) -> None:
         tasks, config = self.shared_paths()
         with self._outputs.draft(tasks) as draft, draft.open("w") as file:
             file.write("[")

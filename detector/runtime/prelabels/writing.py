@@ -72,12 +72,12 @@ class PreLabels:
 
     @contextmanager
     def writing(self) -> Iterator[None]:
-        """The datasets are whole when this block ends."""
+        """The datasets are whole when this block ends. After a kill, each lists at least half of its images."""
         for each in self._formats:
             each.start()
         yield
         if self._formats:
-            self._finish()
+            self._write_lists()
 
     def add_image(self, source: Source, size: Size, found: Detections, near_misses: Detections | None) -> None:
         if self._formats:
@@ -112,18 +112,21 @@ class PreLabels:
         content = cache(encode)
         for each in self._formats:
             path = each.image_path(name)
-            self._outputs.write_bytes(path, content(name.with_suffix(path.suffix)))
-            each.add(image)
+            copy = content(name.with_suffix(path.suffix))
+            each.add(image)  # first, since an image that a kill left without its label file would be background
+            self._outputs.write_bytes(path, copy)
         self._images.append(image)
+        if len(self._images).bit_count() == 1:  # at each doubling, so that the time stays linear
+            self._write_lists()
 
     def _wanted(self, found: Detections) -> Detections:
         return found[self._numbering.of_model[found.class_ids] != LEFT_OUT]
 
-    def _finish(self) -> None:
+    def _write_lists(self) -> None:
         worth = priorities([image.uncertainty for image in self._images], [image.look for image in self._images])
         ranked = sorted(zip(self._images, worth, strict=True), key=lambda pair: -pair[1])
         for each in self._formats:
-            each.finish(self._images, [image for image, _ in ranked])
+            each.write_lists(self._images, [image for image, _ in ranked])
         rows = (
             (image.sample.path.as_posix(), round(priority, 3), round(image.uncertainty, 3), len(image.scores))
             for image, priority in ranked
