@@ -128,7 +128,7 @@ def _namer(names_by_code: dict[str, str]) -> Callable[[str], str]:
 
 def _open_images_names(inventory: Inventory) -> dict[str, str]:
     """Its classes are codes such as /m/01yrx, which another table puts into words."""
-    names = {}
+    names: dict[str, str] = {}
     for file in inventory.files(*SUFFIXES):
         if found := _OPEN_IMAGES_NAME.search(read_head(file)):
             rows = read_cells(file, found[1])
