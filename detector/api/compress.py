@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 from detector.api import compress_config as configs
 from detector.api.config import compose
-from detector.api.data import for_model
 from detector.api.export import export_file
 from detector.api.quiet import quiet
 from detector.api.train import lightning, run_training
+from detector.api.train_config import train_config
 from detector.api.train_layers import CONFIG
 from detector.compression.settings import CompressSettings
 from detector.core.checking import checked
@@ -27,6 +27,8 @@ from detector.zoo.model_files import is_export, model_file, portable
 if TYPE_CHECKING:
     from detector.compression.run import CompressedRun
     from detector.models.checkpoint import Checkpoint
+    from detector.training.data.datamodule import DetectorDataModule
+    from detector.training.module import DetectorModule
 
 
 def compress(**keys: Unpack[CompressKeys]) -> "CompressedRun":
@@ -57,14 +59,11 @@ def _compress(config: Config, converter: Converter) -> "CompressedRun":
     source = _source(checked(config, CompressSettings))
     if config["resume"] is None:
         config = configs.with_own_run(config, source.path) | {"model": portable(source.path)}
-        if config["extra_images"] is not None:
-            config["extra_images"] = str(checked(config["extra_images"], Path, "extra_images").absolute())
+        config["extra_images"] = config["extra_images"] and _extra_images(config["extra_images"])
     settings, data = checked(config, CompressSettings), configs.data_keys(config, source)
-    recovery, splits = configs.recovery_keys(config, source, data), for_model(data, source.card, source.path).splits
+    recovery = configs.recovery_keys(config, source, data)
 
-    with redirect_stdout(io.StringIO()):  # no run starts here
-        sampled: Any = {key: value for key, value in recovery.items() if key not in ("trainer", "extra_images")}
-        module, loaded = lightning(**sampled | {"weights": source.path, "teacher_share": None, "cache_gb": 0})
+    module, loaded = _as_recovery_has_them(recovery, source.path)
     pruner = Pruner.of(module.criterion, loaded.batches)
 
     def export(model: Path, out: Path) -> None:
@@ -72,7 +71,8 @@ def _compress(config: Config, converter: Converter) -> "CompressedRun":
 
     default = checked(compose("export", {"model": source.path, "format": "tflite"}), ExportSettings)
     blueprint = draw_blueprint(default, source.card, has_ranges=False)
-    files = Int8Files(converter, blueprint, [sample.path for sample in splits["train"]], splits["val"])
+    train_images = [sample.path for sample in loaded.batches.images.samples]
+    files = Int8Files(converter, blueprint, train_images, loaded.validation.samples)
     compression = Compression(settings, source, pruner, files, partial(_train, recovery), export)
     return compression.run(settings.epochs or configs.recovery_epochs(loaded.schedule.epochs), config | data.portable())
 
@@ -92,6 +92,24 @@ def _source(settings: CompressSettings) -> "Checkpoint":
             "Compress a model that was trained on all of its classes, or compress first and add classes afterwards."
         )
     return source
+
+
+def _extra_images(given: object) -> str:
+    if not (folder := checked(given, Path, "extra_images")).is_dir():
+        raise InputError(f"extra_images= takes a folder of images, and {folder} is not one.")
+    return str(folder.absolute())
+
+
+def _as_recovery_has_them(recovery: Config, source: Path) -> tuple["DetectorModule", "DetectorDataModule"]:
+    """The source's criterion and data. Any key that a recovery would refuse is refused now."""
+    from detector.training.settings import TrainSettings
+    from detector.training.trainer import find_devices
+
+    keys = recovery | {"weights": source, "teacher_share": None, "extra_images": None}
+    find_devices(checked(train_config(keys)[0], TrainSettings))
+    sampled: Any = {key: value for key, value in keys.items() if key != "trainer"} | {"cache_gb": 0}
+    with redirect_stdout(io.StringIO()):  # no run starts here
+        return lightning(**sampled)
 
 
 def _train(recovery: Config, out: Path, **keys: Any) -> None:

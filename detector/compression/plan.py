@@ -43,11 +43,12 @@ class Plan:
 
 def plan_for(settings: CompressSettings, source: Cost, least: Cost, epochs: int) -> Plan:
     """`least` is the cost with as few channels as pruning ever leaves."""
-    fastest, smallest = np.divide(least, source) / np.subtract(1, 2 * np.array(SPARE))
+    fastest, smallest = np.divide(least, source) / np.subtract(1, SPARE)
+    surely = min(1, fastest * (1 + 2 * SPARE.ms))  # the next command will time the files anew
     if settings.speedup and 1 / settings.speedup < fastest:
-        raise _unreachable(settings, "speedup", max(1.0, math.floor(10 / fastest) / 10))
+        raise _unreachable(settings, "speedup", math.floor(10 / surely) / 10)
     if settings.max_ms and settings.max_ms < min(1, fastest) * source.ms:
-        raise _unreachable(settings, "max_ms", _rounded_up(min(1, fastest) * source.ms))
+        raise _unreachable(settings, "max_ms", _rounded_up(surely * source.ms))
     if settings.max_mb and settings.max_mb < min(1, smallest) * source.mb:
         raise _unreachable(settings, "max_mb", _rounded_up(min(1, smallest) * source.mb))
 

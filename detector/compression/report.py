@@ -27,14 +27,10 @@ def smaller_sizes(card: ModelCard, latency_share: float) -> list[Size]:
 
     A tiled model has none, since smaller tiles would only be more tiles.
     """
-    longest = max(card.image_size)
-    cells = longest * latency_share**0.5 / SIZE_MULTIPLE
-    sides = [SIZE_MULTIPLE * each for each in (math.floor(cells) + 1, math.floor(cells))]
-    return [
-        tuple(SIZE_MULTIPLE * max(1, round(each * side / longest / SIZE_MULTIPLE)) for each in card.image_size)
-        for side in sides
-        if 0 < side < longest and not card.tile_scale
-    ]
+    (height, width), longest = card.image_size, max(card.image_size)
+    below = math.floor(longest * latency_share**0.5 / SIZE_MULTIPLE)
+    scales = [each * SIZE_MULTIPLE / longest for each in (below + 1, below)]
+    return [(_side(height * each), _side(width * each)) for each in scales if 0 < each < 1 and not card.tile_scale]
 
 
 def write_report(folder: CompressionFolder, steps: Sequence[Row], resized: Sequence[Row]) -> None:
@@ -48,30 +44,29 @@ def write_report(folder: CompressionFolder, steps: Sequence[Row], resized: Seque
     show_table(HEADER, cells)
     say("Times are the network's, on one thread of this machine. A device's will differ.")
 
-    def line(name: str, points: Sequence[Row], cost: str, colour: int) -> Line:
-        return Line(
-            name, [getattr(row, cost) / getattr(source, cost) for row in points], [row.map for row in points], colour
-        )
+    figures = [(row.name, *(round(each, 4) for each in row[1:])) for row in rows]
+    folder.outputs.write_text(folder.path / TABLE, csv_text(Row._fields, figures))
+    page = template("compression/page.html.jinja").render(
+        title=folder.path.resolve().name,
+        header=HEADER,
+        rows=cells,
+        result=cells[len(steps) - 1],
+        charts=[_chart("latency", "ms", steps, resized), _chart("size", "mb", steps, [])],
+    )
+    folder.outputs.write_text(folder.path / PAGE, page)
 
-    top = min(1.0, math.ceil(5.5 * max(row.map for row in rows) or 1) / 5)
-    charts = [
-        Chart(
-            f"mAP50-95 by {word}",
-            f"share of the source's {word}",
-            [
-                line("pruned", steps, cost, 0),
-                *([line("a smaller image_size", [source, *resized], cost, 1)] * bool(resized)),
-            ],
-            top,
-        )
-        for cost, word in (("ms", "latency"), ("mb", "size"))
+
+def _chart(word: str, cost: str, steps: Sequence[Row], resized: Sequence[Row]) -> Chart:
+    source = steps[0]
+    series = {"pruned": steps} | ({"a smaller image_size": [source, *resized]} if resized else {})
+    lines = [
+        Line(name, [getattr(row, cost) / getattr(source, cost) for row in rows], [row.map for row in rows], colour)
+        for colour, (name, rows) in enumerate(series.items())
     ]
-    folder.outputs.write_text(
-        folder.path / TABLE, csv_text(Row._fields, [(row.name, *(round(each, 4) for each in row[1:])) for row in rows])
+    return Chart(
+        f"mAP50-95 by {word}", f"share of the source's {word}", lines, max(row.map for row in [*steps, *resized])
     )
-    page = template("compression/page.html.jinja")
-    title = folder.path.resolve().name
-    folder.outputs.write_text(
-        folder.path / PAGE,
-        page.render(title=title, header=HEADER, rows=cells, result=cells[len(steps) - 1], charts=charts),
-    )
+
+
+def _side(length: float) -> int:
+    return SIZE_MULTIPLE * max(1, round(length / SIZE_MULTIPLE))

@@ -89,7 +89,8 @@ class Compression:
 
     def _shares(self, file: bytes) -> np.ndarray:
         """Of the source's latency and size."""
-        return np.divide(*costs_of([file, self._source_file]))
+        own, source = costs_of([file, self._source_file])
+        return np.divide(own, source)
 
     def _steps(self, folder: CompressionFolder, plan: Plan, parent: Checkpoint) -> dict[str, Path]:
         """Each step's run, by its name in the table."""
@@ -164,8 +165,9 @@ class Compression:
         rows = [Row(name, *cost, self._map(file)) for (name, file), cost in zip(named.items(), costs, strict=True)]
         write_report(folder, rows[: len(files)], rows[len(files) :])
         source, result = rows[0], rows[len(files) - 1]
-        paths = (folder.path / name for name in (BEST, LAST, INT8, PAGE))
-        return CompressedRun(folder.path, *paths, result.map, result.mb, result.ms, source.ms / result.ms, rows)
+        best, last, int8, page = (folder.path / name for name in (BEST, LAST, INT8, PAGE))
+        speedup = source.ms / result.ms
+        return CompressedRun(folder.path, best, last, int8, page, result.map, result.mb, result.ms, speedup, rows)
 
     def _map(self, file: Path) -> float:
         return self.files.map_of(load_exported(file, core_count()))

@@ -59,7 +59,7 @@ class Selection:
     def _possible_cuts(self, group: Group) -> list[Cut]:
         """Down to the next multiple, and to the one after it, since on some processors only that saves time."""
         kept, readers = self.kept[group], [(self.sensitivities[name], each) for name, each in group.readers.items()]
-        damages = sum(layer.damage_of_each(places[kept]).sum(1) for layer, places in readers)
+        damages = torch.cat([layer.damage_of_each(places[kept]) for layer, places in readers], 1).sum(1)
         least_first, first, cuts = kept[damages.argsort()], len(kept) % MULTIPLE or MULTIPLE, []
         for count in (first, first + MULTIPLE):
             if count < len(kept):

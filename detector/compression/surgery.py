@@ -1,4 +1,4 @@
-"""A network's convolutions: their shapes, and copies with fewer channels."""
+"""A network's layers as pruning sees and changes them."""
 
 from collections.abc import Mapping
 from contextlib import ExitStack
@@ -47,9 +47,9 @@ def with_channels(
 
     for axis, side in enumerate(("writers", "readers")):
         gone: dict[str, list[Tensor]] = {}
-        for group, channels in kept.items():
+        for group, staying in kept.items():
             for name, places in getattr(group, side).items():
-                gone.setdefault(name, []).append(_without(places, channels, 0).flatten())
+                gone.setdefault(name, []).append(_without(places, staying, 0).flatten())
         for name, places in gone.items():
             for key, tensor in layers[name].state_dict(prefix=f"{name}.").items():
                 if tensor.ndim > axis:

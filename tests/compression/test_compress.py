@@ -96,6 +96,7 @@ def test_a_budget_out_of_reach_leaves_nothing_behind(trained, tmp_path):
         ({"speedup": 0.5}, "speedup"),
         ({"speedup": 2, "drop_classes": ["circle"]}, "lacks 1 of the classes"),
         ({"speedup": 2, "augment": {"flip": 0}}, "augment.flip"),
+        ({"speedup": 2, "extra_images": "nowhere"}, "nowhere is not one"),
         ({"speedup": 2, "trainer": {"nonsense": 1}}, "nonsense"),
     ],
 )

@@ -29,7 +29,7 @@ def test_a_budget_out_of_reach_names_the_nearest_which_is_within_it(key, value):
     nearest = float(re.search(rf"nearest that can is {key}=([\d.]*\d)", str(refusal.value))[1])
     assert plan(**{key: nearest}).is_met_by(np.divide(LEAST, SOURCE), with_room=True)
     with pytest.raises(InputError, match="cannot be met"):
-        plan(**{key: nearest * (1.1 if key == "speedup" else 0.9)})
+        plan(**{key: nearest * (1.15 if key == "speedup" else 0.85)})
 
 
 def test_a_budget_that_is_met_already_points_to_export():
