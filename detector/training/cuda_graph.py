@@ -4,9 +4,10 @@ A small network's kernels finish sooner than Python can launch them, so the laun
 shape of batch, and replayed.
 """
 
+import copy
 import warnings
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -14,7 +15,7 @@ import pytorch_lightning as pl
 import torch
 from pytorch_lightning.strategies import SingleDeviceStrategy
 from pytorch_lightning.utilities.model_helpers import is_overridden
-from torch import Tensor
+from torch import Tensor, nn
 
 from detector.training.data.batches import Batch
 
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     from detector.training.module import DetectorModule
 
 WARM_UP_STEPS = 2  # the first makes the optimiser's state and the criterion's constants, and the second is watched
+REPLAYABLE_PACKAGES = ("detector", "timm", "torch")  # other layers may do more in Python than launch kernels
 GRADIENT_HOOKS = ("on_before_zero_grad", "on_before_backward", "on_after_backward", "on_before_optimizer_step")
 STEP_METHODS = (
     "training_step",
@@ -46,6 +48,7 @@ def can_capture(module: pl.LightningModule, own_class: type) -> bool:
         and trainer.accumulate_grad_batches == 1
         and not trainer.gradient_clip_val
         and not torch.is_anomaly_enabled()
+        and all(_package(layer) in REPLAYABLE_PACKAGES for layer in module.modules() if layer is not module)
         and not any(is_overridden(name, module, own_class) for name in (*GRADIENT_HOOKS, *STEP_METHODS))
         and not any(
             is_overridden(name, callback, pl.Callback)
@@ -53,6 +56,10 @@ def can_capture(module: pl.LightningModule, own_class: type) -> bool:
             for name in GRADIENT_HOOKS
         )
     )
+
+
+def _package(layer: nn.Module) -> str:
+    return type(layer).__module__.partition(".")[0]
 
 
 class _Recording(NamedTuple):
@@ -76,20 +83,20 @@ class CapturedStep:
         """The names of the loss's terms, and their values."""
         rates = torch.tensor([group["lr"] for group in self._optimizer.param_groups], dtype=torch.float32)
         self._rates.copy_(rates.pin_memory(), non_blocking=True)
-        shape = batch.pixels.shape, batch.labels.present.shape
-        if shape not in self._recordings:
-            self._seen[shape] += 1
-            if self._seen[shape] <= WARM_UP_STEPS or self._waits_for_gpu:
-                return self._warm_up(batch, watched=self._seen[shape] == WARM_UP_STEPS)
-            self._recordings[shape] = self._record(batch)
-        graph, recorded, names, terms = self._recordings[shape]
-        for old, new in zip((recorded.pixels, *recorded.labels), (batch.pixels, *batch.labels), strict=True):
+        shapes = tuple(each.shape for each in _tensors(batch))
+        if shapes not in self._recordings:
+            self._seen[canvas := batch.pixels.shape] += 1  # labels of another length need no warm-up of their own
+            if self._seen[canvas] <= WARM_UP_STEPS or self._waits_for_gpu:
+                return self._warm_up(batch, watched=self._seen[canvas] == WARM_UP_STEPS)
+            self._recordings[shapes] = self._record(batch)
+        graph, recorded, names, terms = self._recordings[shapes]
+        for old, new in zip(_tensors(recorded), _tensors(batch), strict=True):
             old.copy_(new)
         graph.replay()
         return names, terms.clone()
 
     def forget_if_changed(self) -> None:
-        """A callback may freeze or unfreeze layers between epochs."""
+        """Between epochs, a callback may freeze a layer, replace a tensor or change a setting."""
         if self._recorded_state != self._state():
             self._start_afresh()
 
@@ -101,9 +108,11 @@ class CapturedStep:
         self._recorded_state = self._state()
 
     def _state(self) -> object:
+        """What a recording takes for granted."""
         module = self._module
-        modes, trained = [each.training for each in module.modules()], [p.requires_grad for p in module.parameters()]
-        return modes, trained, len(self._optimizer.param_groups)
+        layers = [_numbers(vars(layer)) for layer in module.modules() if layer is not module]
+        tensors = [(each.data_ptr(), each.requires_grad) for each in (*module.parameters(), *module.buffers())]
+        return layers, tensors, [_numbers(group | {"lr": None}) for group in self._optimizer.param_groups]
 
     def _warm_up(self, batch: Batch, watched: bool) -> tuple[Sequence[str], Tensor]:
         """On the stream that will be recorded, as CUDA asks."""
@@ -116,8 +125,7 @@ class CapturedStep:
         return names, terms.clone()
 
     def _record(self, batch: Batch) -> _Recording:
-        graph = torch.cuda.CUDAGraph()
-        kept = Batch(batch.pixels.clone(), type(batch.labels)(*(each.clone() for each in batch.labels)))
+        graph, kept = torch.cuda.CUDAGraph(), copy.deepcopy(batch)
         self._optimizer.zero_grad()
         # "thread_local" lets the loader's thread go on pinning memory.
         with torch.cuda.graph(graph, self._memory, self._stream, capture_error_mode="thread_local"):
@@ -136,14 +144,27 @@ class CapturedStep:
     def _rates_on_the_gpu(self) -> Iterator[None]:
         """A number would be recorded as a constant. Schedulers, loggers and checkpoints still see numbers."""
         groups = self._optimizer.param_groups
-        usual = [{"lr": group["lr"], "capturable": group.get("capturable", False)} for group in groups]
+        usual = [dict(group) for group in groups]
         for group, rate in zip(groups, self._rates, strict=True):
             group.update(lr=rate, capturable=True)
         try:
             yield
         finally:
             for group, values in zip(groups, usual, strict=True):
+                group.clear()
                 group.update(values)
+
+
+def _tensors(parts: object) -> Iterator[Tensor]:
+    if isinstance(parts, Tensor):
+        yield parts
+    elif isinstance(parts, tuple | list):
+        for part in parts:
+            yield from _tensors(part)
+
+
+def _numbers(settings: Mapping[str, object]) -> dict[str, object]:
+    return {name: value for name, value in settings.items() if isinstance(value, int | float | tuple)}
 
 
 @contextmanager
