@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 from detector.api import compress_config as configs
 from detector.api.config import compose
 from detector.api.export import export_file
+from detector.api.objects import with_objects
 from detector.api.quiet import quiet
 from detector.api.train import lightning, run_training
 from detector.api.train_config import train_config
@@ -106,7 +107,7 @@ def _as_recovery_has_them(recovery: Config, source: Path) -> tuple["DetectorModu
     from detector.training.trainer import find_devices
 
     keys = recovery | {"weights": source, "teacher_share": None, "extra_images": None}
-    find_devices(checked(train_config(keys)[0], TrainSettings))
+    find_devices(checked(with_objects(train_config(keys)[0]), TrainSettings))
     sampled: Any = {key: value for key, value in keys.items() if key != "trainer"} | {"cache_gb": 0}
     with redirect_stdout(io.StringIO()):  # no run starts here
         return lightning(**sampled)
