@@ -12,6 +12,7 @@ from detector.api.train_config import train_config
 from detector.cli.help import COMMANDS
 from detector.cli.main import main
 from detector.cli.syntax import parse_value, split_words
+from detector.compression.settings import CompressSettings
 from detector.core.checking import checked
 from detector.core.errors import InputError
 from detector.core.files import CONFIGS
@@ -61,6 +62,7 @@ def test_help_has_examples_and_every_key(command, capsys):
 @pytest.mark.parametrize("command", COMMANDS)
 def test_no_key_of_any_command_takes_a_number_that_is_out_of_bounds(command):
     kinds = {"train": [TrainSettings, DataKeys], "export": [ExportSettings, DataKeys], "check": [DataKeys]}
+    kinds["compress"] = [CompressSettings, DataKeys]
     config = with_objects(train_config({})[0]) if command == "train" else compose(command)
     config |= {key: "x" for key in ("model", "data") if key in config}
     for kind in kinds.get(command, [PredictOptions, ModelKeys]):

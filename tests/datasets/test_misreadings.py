@@ -218,4 +218,4 @@ def test_a_key_that_would_do_nothing_is_refused(read, keys, cause):
 def test_a_run_saved_before_these_keys_goes_on_with_its_labels(tmp_path):
     write_tree(tmp_path, {f"{i}.jpg": None for i in range(5)} | {"0.txt": ROW})
     keys = checked(saved_keys({"data": str(tmp_path), "classes": None}), DataKeys)
-    assert len(read_dataset(keys.path, keys.options).splits["train"]) == 5
+    assert len(keys.read().splits["train"]) == 5

@@ -146,7 +146,7 @@ def test_with_only_training_images_nothing_passes_for_validation(tmp_path):
         with pytest.raises(InputError, match="split=train"):
             scored(model, seen, file)
         assert scored(model, seen, file, "train") == model.train
-    with pytest.raises(InputError, match="without weights="):
+    with pytest.raises(InputError, match="without that weights="):
         train(seen, model)
     held_out = train(put_scenes(tmp_path / "held out", map(int, model.val)), model)
     assert held_out.train and held_out.val

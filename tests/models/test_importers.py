@@ -68,7 +68,7 @@ def test_with_its_statistics_back_yolox_is_the_same_in_training_mode(shared_data
     network, images = read_checkpoint(shared_data / "weights/yolox_nano.onnx").network(), as_input(canvas)
     before = network(images)
     assert len(unmeasured(network)) > 100
-    measure_statistics(network, images)
+    measure_statistics(network, images, unmeasured(network))
     assert not unmeasured(network)
     torch.testing.assert_close(network(images), before, atol=1e-3, rtol=0)
     assert (network.train()(images)["objectness_8"] - before["objectness_8"]).abs().mean() < 0.3
