@@ -48,10 +48,9 @@ def compare(bench: Bench, size: int, video: Path, is_drawn: bool) -> None:
 
 def tracking(bench: Bench) -> None:
     header("Video", "Input", "Drawn", "detector: frames/s (CPU ms a frame)", "Peer", "Ratio")
-    for video in (panning_video(bench, 640, 360), panning_video(bench, 1280, 720)):
-        for size in (320, 640):
-            for is_drawn in (False, True):
-                compare(bench, size, video, is_drawn)
+    for frame, size in (((640, 360), 320), ((1280, 720), 320), ((1280, 720), 640)):
+        for is_drawn in (False, True):
+            compare(bench, size, panning_video(bench, *frame), is_drawn)
 
 
 if __name__ == "__main__":
