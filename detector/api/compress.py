@@ -58,8 +58,9 @@ def _compress(config: Config, converter: Converter) -> "CompressedRun":
     from detector.compression.run import Compression
 
     source = _source(checked(config, CompressSettings))
+    run = {} if config["resume"] else configs.own_run(source.path)
     if config["resume"] is None:
-        config = configs.with_own_run(config, source.path) | {"model": portable(source.path)}
+        config = configs.inheriting(config, run) | {"model": portable(source.path)}
         config["extra_images"] = config["extra_images"] and _extra_images(config["extra_images"])
     settings, data = checked(config, CompressSettings), configs.data_keys(config, source)
     recovery = configs.recovery_keys(config, source, data)
@@ -75,7 +76,8 @@ def _compress(config: Config, converter: Converter) -> "CompressedRun":
     train_images = [sample.path for sample in loaded.batches.images.samples]
     files = Int8Files(converter, blueprint, train_images, loaded.validation.samples)
     compression = Compression(settings, source, pruner, files, partial(_train, recovery), export)
-    return compression.run(settings.epochs or configs.recovery_epochs(loaded.schedule.epochs), config | data.portable())
+    epochs = settings.epochs or max(settings.steps or 0, configs.recovery_epochs(run, loaded.schedule))
+    return compression.run(epochs, config | data.portable())
 
 
 def _source(settings: CompressSettings) -> "Checkpoint":

@@ -17,12 +17,13 @@ from detector.core.nested import Config
 
 if TYPE_CHECKING:
     from detector.models.checkpoint import Checkpoint
+    from detector.training.recipe import Schedule
 
 RECOVERY = CONFIGS / "recipe" / "recovery.yaml"
 INHERITED = ("batch_size", "augment", "balance", "class_weights")
 CHANGEABLE = ("workers", "cache_gb", "trainer")  # on a resume
 TRAIN_KEYS = (*INHERITED, *CHANGEABLE, "seed", "extra_images", "optimizer")
-EPOCHS_FACTOR = 1.75  # recovery's epochs over those of the model's own run
+OTHER_WORK = 1900  # measuring, converting and scoring take about as long as training on this many images
 FEWEST_EPOCHS = 6
 
 
@@ -41,24 +42,29 @@ def compress_config(given: Mapping[str, Any]) -> Config:
     return saved | _filled(typed, CHANGEABLE) | {"resume": str(folder)}
 
 
-def with_own_run(config: Config, model: Path) -> Config:
+def own_run(model: Path) -> Config:
+    """The keys that trained the model, if it is still in its run's folder."""
+    if model.name in ("best.ckpt", "last.ckpt") and (model.parent / CONFIG).exists():
+        return read_keys(model.parent / CONFIG, "model")
+    say(f"{model} is not in its run's folder, so augment and epochs take train's defaults.")
+    return {}
+
+
+def inheriting(config: Config, run: Config) -> Config:
     """Recovery should see images as the model learnt them: mirrored text, say, would undo its training."""
-    if model.name not in ("best.ckpt", "last.ckpt") or not (model.parent / CONFIG).exists():
-        say(f"{model} is not in its run's folder, so augment and epochs take train's defaults.")
-        return config
-    run, config = read_keys(model.parent / CONFIG, "model"), dict(config)
+    config = dict(config)
     for key, value in _filled(run, INHERITED).items():
         if isinstance(value, dict) and isinstance(config[key], dict):
             config[key] = value | config[key]
         elif config[key] is None:
             config[key] = value
-    if config["epochs"] is None and isinstance(run.get("epochs"), int) and not run.get("qat"):
-        config["epochs"] = recovery_epochs(run["epochs"])
     return config
 
 
-def recovery_epochs(trained: int) -> int:
-    return max(FEWEST_EPOCHS, round(EPOCHS_FACTOR * trained))
+def recovery_epochs(run: Config, default: "Schedule") -> int:
+    """So many that the whole compression takes just under twice as long as the model's own run."""
+    trained = run["epochs"] if isinstance(run.get("epochs"), int) and not run.get("qat") else default.epochs
+    return max(FEWEST_EPOCHS, round(2 * trained - OTHER_WORK / (default.epoch_length * default.batch_size)))
 
 
 def data_keys(config: Config, source: "Checkpoint") -> DataKeys:

@@ -25,7 +25,6 @@ from detector.runtime.exported import load_exported
 from detector.training.callbacks.saving import Interrupted
 from detector.training.folder import BEST, LAST, REPORT
 
-ROUNDS = 2  # of measuring and cutting in each step, since a channel matters more once others have gone
 CAUTION = 0.8  # the share of a saving that is asked of the convolutions, since what is cut cannot be put back
 MOST_TRIES = 8  # at pruning to the budget, in one step
 EXTRA_STEPS = 2  # for a file that recovery left just over it
@@ -113,11 +112,8 @@ class Compression:
 
     def _pruned(self, parent: Checkpoint, shares: np.ndarray, plan: Plan, number: int) -> Checkpoint:
         """Pruning counts convolutions alone, so the last step tries real files until one is within the budget."""
-        part = Cost(*plan.saving(number, shares) * CAUTION / ROUNDS)
-        pruned = with_scaling(parent, {})
-        for _ in range(ROUNDS):
-            cut = self.pruner.cutter(pruned)
-            pruned = cut(part)
+        cut = self.pruner.cutter(with_scaling(parent, {}))
+        pruned = cut(Cost(*plan.saving(number, shares) * CAUTION))
         for _ in range(MOST_TRIES if number >= plan.steps else 0):
             if plan.is_met_by(shares := self._shares(self.files.trial(pruned)), with_room=True):
                 break
