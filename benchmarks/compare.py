@@ -51,12 +51,18 @@ def peer_training(bench: Bench, dataset: str) -> Measured:
     )
 
 
-def peer_map(bench: Bench, dataset: str) -> float:
+def peer_export(bench: Bench, dataset: str, kind: str) -> Measured:
+    arguments = peer_training(bench, dataset).printed("model"), peer_data(bench, dataset)
+    return peer(bench, f"{dataset}-{kind}", "export", *arguments, "--format", kind.replace("tflite", "litert"))
+
+
+def peer_map(bench: Bench, dataset: str, export: str | None = None) -> float:
     """Of the boxes that its `predict` gives, by the same mAP as ours."""
-    model, saved = peer_training(bench, dataset).printed("model"), bench.work / f"peer-{dataset}-boxes.out"
+    model, name = export or peer_training(bench, dataset).printed("model"), dataset + "-export" * bool(export)
+    saved = bench.work / f"peer-{name}-boxes.out"
     keys = "--confidence", 0.001, "--save", saved
-    peer(bench, f"{dataset}-boxes", "predict", model, val_images(bench, dataset), *keys)
-    return bench.measure(f"peer-{dataset}-map", *OURS, "score", saved, bench.data / dataset).printed("map")
+    peer(bench, f"{name}-boxes", "predict", model, val_images(bench, dataset), *keys)
+    return bench.measure(f"peer-{name}-map", *OURS, "score", saved, bench.data / dataset).printed("map")
 
 
 def our_training(bench: Bench, dataset: str, epochs: int) -> tuple[Measured, float, Path]:
@@ -70,8 +76,7 @@ def default_training(bench: Bench, dataset: str) -> tuple[Measured, float, Path]
 def exports(bench: Bench, dataset: str, kind: str) -> tuple[Measured, Measured, Path, str]:
     """Both sides' processes and files, for `tflite` or `onnx`."""
     ours, _, file = bench.export(f"{dataset}.{kind}", our_training(bench, dataset, FINE_TUNING[dataset][0])[2])
-    arguments = peer_training(bench, dataset).printed("model"), peer_data(bench, dataset)
-    theirs = peer(bench, f"{dataset}-{kind}", "export", *arguments, "--format", kind.replace("tflite", "litert"))
+    theirs = peer_export(bench, dataset, kind)
     return ours, theirs, file, theirs.printed("model")
 
 

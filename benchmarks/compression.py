@@ -7,11 +7,11 @@ import csv
 import sys
 from pathlib import Path
 
-from compare import FINE_TUNING, OURS, exports, in_turns, our_training, peer, val_images
+from compare import FINE_TUNING, OURS, in_turns, our_training, peer, peer_export, peer_map, val_images
 from harness import DETECTOR, Bench, Measured, header, parse_arguments, row
 
 Figures = dict[str, float]
-LATENCY_SPEEDUP = 4
+LATENCY_SPEEDUPS = {"bccd": 3, "cards": 2}  # as far as each can go with the peer's mAP
 
 
 def compress(bench: Bench, name: str, model: Path, budget: str) -> tuple[Measured, Figures, Figures, list[Figures]]:
@@ -66,20 +66,16 @@ def size(bench: Bench) -> None:
 
 def latency(bench: Bench) -> None:
     header("JPEG file to boxes", "detector: ms", "mAP", "The peer's int8 YOLO11n: ms", "mAP", "Ratio")
-    for dataset in ("bccd", "cards"):
-        name, images = f"{dataset}-fastest", val_images(bench, dataset)
+    for dataset, speedup in LATENCY_SPEEDUPS.items():
+        name, images = f"{dataset}-yolov5n-{speedup}x", val_images(bench, dataset)
         source = bench.train(f"{dataset}-yolov5n", dataset, "weights=yolov5n")[2]
-        result = compress(bench, name, source, f"speedup={LATENCY_SPEEDUP}")[2]
-        our_file, their_file = bench.work / name / "best-int8.tflite", exports(bench, dataset, "tflite")[3]
-        saved = bench.work / f"peer-{dataset}-int8-boxes.out"
-        peer(bench, f"{dataset}-int8-boxes", "predict", their_file, images, "--confidence", 0.001, "--save", saved)
-        their_map = bench.measure(f"peer-{dataset}-int8-map", *OURS, "score", saved, bench.data / dataset).printed(
-            "map"
-        )
+        result = compress(bench, name, source, f"speedup={speedup}")[2]
+        our_file = bench.work / name / "best-int8.tflite"
+        their_file = peer_export(bench, dataset, "tflite").printed("model")
         ours, theirs = (each.printed("median_ms") for each in _time_both(bench, name, our_file, their_file, images))
-        row(
-            dataset, f"{ours:.2f}", f"{result['map']:.3f}", f"{theirs:.2f}", f"{their_map:.3f}", f"{theirs / ours:.1f}×"
-        )
+        their_map = peer_map(bench, dataset, their_file)
+        cells = f"{ours:.2f}", f"{result['map']:.3f}", f"{theirs:.2f}", f"{their_map:.3f}", f"{theirs / ours:.1f}×"
+        row(f"{dataset}, `speedup={speedup}`", *cells)
 
 
 def _time_both(bench: Bench, name: str, our_file: Path, their_file: str, images: Path) -> list[Measured]:
