@@ -8,7 +8,7 @@ from detector.api.data import DataKeys, saved_keys
 from detector.core.checking import checked
 from detector.core.errors import InputError
 from detector.datasets.parsing.box_formats import BOX_FORMATS
-from detector.datasets.reading import FORMATS, read_dataset
+from detector.datasets.reading import FORMATS
 from tests.datasets.writers import (
     CORNERS,
     HEIGHT,
