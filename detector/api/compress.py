@@ -115,8 +115,10 @@ def _as_recovery_has_them(recovery: Config, source: Path) -> tuple["DetectorModu
         return lightning(**sampled)
 
 
-def _train(recovery: Config, out: Path, **keys: Any) -> None:
+def _train(recovery: Config, out: Path, is_brief: bool = False, **keys: Any) -> None:
     if (out / CONFIG).exists():
         run_training({"resume": out} | {key: recovery[key] for key in configs.CHANGEABLE if key in recovery})
+    elif keys.get("qat"):
+        run_training(configs.qat_keys(recovery) | keys | {"out": out})
     else:
-        run_training((configs.qat_keys(recovery) if keys.get("qat") else recovery) | keys | {"out": out})
+        run_training((configs.brief_keys(recovery) if is_brief else recovery) | keys | {"out": out})

@@ -25,6 +25,7 @@ CHANGEABLE = ("workers", "cache_gb", "trainer")  # on a resume
 TRAIN_KEYS = (*INHERITED, *CHANGEABLE, "seed", "extra_images", "optimizer")
 OTHER_WORK = 1900  # measuring, converting and scoring take about as long as training on this many images
 FEWEST_EPOCHS = 6
+BRIEF_LEARNING_RATE = 0.001
 
 
 def compress_config(given: Mapping[str, Any]) -> Config:
@@ -86,6 +87,11 @@ def recovery_keys(config: Config, source: "Checkpoint", data: DataKeys) -> Confi
     card = source.card
     kept = {"thresholds": card.thresholds, "tile": card.tile_scale is not None, "tile_scale": card.tile_scale}
     return _filled(config, TRAIN_KEYS) | data.portable() | kept | {"config": RECOVERY, "image_size": card.image_size}
+
+
+def brief_keys(recovery: Config) -> Config:
+    """The usual rate first undoes some of what the model knows, and a few epochs are too few to learn it again."""
+    return recovery | {"optimizer": {"learning_rate": BRIEF_LEARNING_RATE} | recovery.get("optimizer", {})}
 
 
 def qat_keys(recovery: Config) -> Config:

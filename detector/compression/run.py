@@ -32,7 +32,7 @@ INT8_KEPT, INT8_LOSS = 0.97, 0.005  # QAT follows if int8 keeps less than this s
 
 
 class Train(Protocol):
-    def __call__(self, out: Path, **keys: Any) -> None:
+    def __call__(self, out: Path, is_brief: bool = False, **keys: Any) -> None:
         """Run `train` on the source's data in that folder, or go on with the run that is there."""
 
 
@@ -102,7 +102,8 @@ class Compression:
                 say(f"\nStep {number} of {max(number, plan.steps)}: pruning.")
                 folder.write_checkpoint(pruned, self._pruned(parent, shares, plan, number))
             keys = {"teacher": folder.source, "epochs": plan.epochs_of(number), "calibrate_scores": is_last}
-            shares = self._shares(self._trained_file(folder, run, weights=pruned, **keys).read_bytes())
+            file = self._trained_file(folder, run, weights=pruned, is_brief=number != plan.steps, **keys)
+            shares = self._shares(file.read_bytes())
             faster, smaller = 1 / shares
             say(f"Step {number} is {faster:.2f} times as fast as the source, and {smaller:.2f} times smaller.")
             if is_last and plan.is_met_by(shares):
