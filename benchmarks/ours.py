@@ -5,7 +5,6 @@ python ours.py track MODEL VIDEO [OUT]
 python ours.py score DETECTIONS.json DATA
 python ours.py as-yolo DATA OUT
 python ours.py loader DATA
-python ours.py steps DATA OUT replayed|eager
 """
 
 import itertools
@@ -90,23 +89,6 @@ def loader(data: str) -> dict[str, float]:
         count = sum(len(batches[Place(0, batch)].pixels) for batch in range(len(batches)))
         rates[head] = count / (time.perf_counter() - started)
     return rates
-
-
-def steps(data: str, out: str, kind: str) -> dict[str, float]:
-    """Training images a second from yolo11n, at batch 16. No layer is frozen, as none is in the peer's runs."""
-    from epoch_clock import EpochClock
-    from pytorch_lightning.callbacks import LambdaCallback
-
-    clock, batch_size = EpochClock(), 16
-    timing = LambdaCallback(
-        on_train_epoch_start=lambda *_: clock.start(),
-        on_train_batch_end=lambda trainer, *_: (
-            trainer.is_last_batch and clock.stop(trainer.num_training_batches * batch_size)
-        ),
-    )
-    keys = {"weights": "yolo11n", "epochs": 8, "validate_every": 8, "batch_size": batch_size, "freeze": 0}
-    run = detector.train(data=data, out=out, callbacks=[timing], cuda_graph=kind == "replayed", **keys)
-    return {"images_per_s": clock.images_per_second, "map": run.map}
 
 
 if __name__ == "__main__":

@@ -16,7 +16,6 @@ CORES = len(os.sched_getaffinity(0))
 os.environ.update(OMP_NUM_THREADS=str(CORES), YOLO_OFFLINE="1", YOLO_AUTOINSTALL="false", ORT_DISABLE_TELEMETRY="1")
 
 import torch  # noqa: E402
-from epoch_clock import EpochClock  # noqa: E402
 
 # Left alone, the peer keeps one core idle, which on two cores halves its speed.
 torch.set_num_threads(CORES)
@@ -29,14 +28,12 @@ from ultralytics import YOLO  # noqa: E402
 
 
 def train(args: argparse.Namespace) -> dict[str, object]:
-    out, model, clock = args.out.resolve(), YOLO(args.weights), EpochClock()
-    model.add_callback("on_train_epoch_start", lambda _: clock.start())
-    model.add_callback("on_train_epoch_end", lambda trainer: clock.stop(len(trainer.train_loader.dataset)))
-    model.train(
-        data=args.data, epochs=args.epochs, imgsz=args.size, batch=16, cache="ram",
+    out = args.out.resolve()
+    YOLO(args.weights).train(
+        data=args.data, epochs=args.epochs, imgsz=args.size, batch=16, cache="ram", device=args.device,
         plots=False, project=out.parent, name=out.name, exist_ok=True,
     )  # fmt: skip
-    return {"model": str(out / "weights/best.pt"), "images_per_s": clock.images_per_second}
+    return {"model": str(out / "weights/best.pt")}
 
 
 def export(args: argparse.Namespace) -> dict[str, object]:
@@ -80,6 +77,7 @@ def main() -> None:
     command.add_argument("out", type=Path)
     command.add_argument("--weights", type=Path)
     command.add_argument("--epochs", type=int, default=30)
+    command.add_argument("--device", default="cpu")
     command = commands.add_parser("export")
     command.set_defaults(run=export)
     command.add_argument("model")
