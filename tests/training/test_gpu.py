@@ -49,7 +49,8 @@ def replays(monkeypatch):
         ("yolov8", "sgd", "32-true"),
     ],
 )
-def test_a_captured_step_trains_as_an_eager_one_does(few_shapes, replays, head, optimizer, precision):
+def test_a_captured_step_trains_as_an_eager_one_does(few_shapes, replays, monkeypatch, head, optimizer, precision):
+    monkeypatch.setattr(torch.backends.cudnn, "deterministic", True)  # or two eager runs may differ as well
     keys = {"head": head, "optimizer": optimizer, "backbone": "csp_n", "image_size": 128, "batch_size": 4, "epochs": 2}
     keys |= {"data": few_shapes, "cuda_graph": True, "trainer": {"precision": precision}}
     eager, captured = Losses(), Losses()
