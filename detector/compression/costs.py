@@ -11,7 +11,7 @@ from ai_edge_litert import schema_py_generated as schema
 from detector.runtime.backends.litert import start_interpreter
 
 BYTES_PER_FILTER = 28  # a bias, and a scale and a zero point each for the filter and the bias
-RUNS = 8
+RUNS = 24  # the first few are slow, until the caches hold its maps
 
 
 class Cost(NamedTuple):

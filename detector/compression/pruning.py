@@ -11,7 +11,7 @@ from torch.optim.swa_utils import update_bn
 
 from detector.compression.costs import Cost
 from detector.compression.groups import channel_groups
-from detector.compression.selection import MULTIPLE, Selection
+from detector.compression.selection import Selection, fewest_channels
 from detector.compression.sensitivity import measure_sensitivities
 from detector.compression.surgery import convolution_shapes, skip_attention, with_channels
 from detector.models.arrays import as_input
@@ -70,7 +70,8 @@ class Pruner:
 def smallest(checkpoint: Checkpoint) -> Checkpoint:
     """With as few channels as pruning ever leaves. It finds nothing, and only shows what can be reached."""
     network = checkpoint.network()
-    kept = {group: torch.arange(min(group.size, MULTIPLE)) for group in channel_groups(network)}
+    shapes = convolution_shapes(network, checkpoint.card.image_size)
+    kept = {group: torch.arange(fewest_channels(group, shapes)) for group in channel_groups(network)}
     return _as_checkpoint(with_channels(network, checkpoint.card, kept, {}), checkpoint)
 
 

@@ -62,12 +62,17 @@ class Selection:
         damages = torch.cat([layer.damage_of_each(places[kept]) for layer, places in readers], 1).sum(1)
         least_first, first, cuts = kept[damages.argsort()], len(kept) % MULTIPLE or MULTIPLE, []
         for count in (first, first + MULTIPLE):
-            if count < len(kept):
+            if len(kept) - count >= fewest_channels(group, self._shapes):
                 channels, shapes = least_first[:count], narrowed(self._shapes, group, count)
                 damage = sum(layer.damage(places[channels].flatten()) for layer, places in readers)
                 saving = total_cost(self._shapes[name] for name in shapes) - total_cost(shapes.values())
                 cuts.append(Cut(group, channels, damage, shapes, saving))
         return cuts
+
+
+def fewest_channels(group: Group, shapes: dict[str, Shape]) -> int:
+    """The first convolution keeps more, since no later layer can find again what it leaves out of the image."""
+    return min(group.size, 2 * MULTIPLE if next(iter(shapes)) in group.writers else MULTIPLE)
 
 
 def narrowed(shapes: dict[str, Shape], group: Group, count: int) -> dict[str, Shape]:
