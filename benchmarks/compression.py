@@ -11,7 +11,7 @@ from compare import FINE_TUNING, OURS, in_turns, our_training, peer, peer_export
 from harness import DETECTOR, Bench, Measured, header, parse_arguments, row
 
 Figures = dict[str, float]
-LATENCY_SPEEDUPS = {"bccd": 3, "cards": 2}  # as far as each can go with the peer's mAP
+LATENCY_SPEEDUPS = {"bccd": 2, "cards": 3}  # as far as each can go with the peer's mAP
 
 
 def compress(bench: Bench, name: str, model: Path, budget: str) -> tuple[Measured, Figures, Figures, list[Figures]]:
