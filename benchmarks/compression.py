@@ -4,6 +4,7 @@ It shares its work folder with compare.py, and so reuses that benchmark's runs. 
 """
 
 import csv
+import itertools
 import sys
 from pathlib import Path
 
@@ -11,7 +12,6 @@ from compare import FINE_TUNING, OURS, in_turns, our_training, peer, peer_export
 from harness import DETECTOR, Bench, Measured, header, parse_arguments, row
 
 Figures = dict[str, float]
-LATENCY_SPEEDUPS = {"bccd": 2, "cards": 3}  # as far as each can go with the peer's mAP
 
 
 def compress(bench: Bench, name: str, model: Path, budget: str) -> tuple[Measured, Figures, Figures, list[Figures]]:
@@ -66,7 +66,7 @@ def size(bench: Bench) -> None:
 
 def latency(bench: Bench) -> None:
     header("JPEG file to boxes", "detector: ms", "mAP", "The peer's int8 YOLO11n: ms", "mAP", "Ratio")
-    for dataset, speedup in LATENCY_SPEEDUPS.items():
+    for dataset, speedup in itertools.product(("bccd", "cards"), (2, 3)):
         name, images = f"{dataset}-yolov5n-{speedup}x", val_images(bench, dataset)
         source = bench.train(f"{dataset}-yolov5n", dataset, "weights=yolov5n")[2]
         result = compress(bench, name, source, f"speedup={speedup}")[2]
