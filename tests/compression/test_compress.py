@@ -74,6 +74,11 @@ def test_the_recovery_has_the_source_as_teacher_and_its_runs_keys(compressed, tr
     assert saved["augment"] == own["augment"] | {"flip_lr": 0}
 
 
+def test_only_the_last_step_trains_at_the_full_rate(compressed):
+    brief, last = (yaml.safe_load((compressed[0].folder / "steps" / step / "config.yaml").read_text()) for step in "12")
+    assert brief["optimizer"]["learning_rate"] == last["optimizer"]["learning_rate"] / 4
+
+
 def test_the_result_resumes_fine_tunes_and_exports(compressed, few_shapes, tmp_path):
     run, _ = compressed
     channels = read_checkpoint(run.best).description.architecture.channels
