@@ -58,7 +58,8 @@ def peer_export(bench: Bench, dataset: str, kind: str) -> Measured:
 
 def peer_map(bench: Bench, dataset: str, export: str | None = None) -> float:
     """Of the boxes that its `predict` gives, by the same mAP as ours."""
-    model, name = export or peer_training(bench, dataset).printed("model"), dataset + "-export" * bool(export)
+    model = export or peer_training(bench, dataset).printed("model")
+    name = f"{dataset}-export" if export else dataset
     saved = bench.work / f"peer-{name}-boxes.out"
     keys = "--confidence", 0.001, "--save", saved
     peer(bench, f"{name}-boxes", "predict", model, val_images(bench, dataset), *keys)

@@ -58,8 +58,9 @@ def _compress(config: Config, converter: Converter) -> "CompressedRun":
     from detector.compression.run import Compression
 
     source = _source(checked(config, CompressSettings))
-    run = {} if config["resume"] else configs.own_run(source.path)
+    run: Config = {}  # a resume has saved what it took from there
     if config["resume"] is None:
+        run = configs.own_run(source.path)
         config = configs.inheriting(config, run) | {"model": portable(source.path)}
         config["extra_images"] = config["extra_images"] and _extra_images(config["extra_images"])
     settings, data = checked(config, CompressSettings), configs.data_keys(config, source)
